@@ -1,0 +1,36 @@
+"""The ledger decides which chunks are admitted, so that each sentence is admitted exactly once a pass."""
+
+from dataclasses import dataclass, field
+
+from subtone_learner.chunk import START, Origin
+
+
+@dataclass
+class Ledger:
+    pass_number: int = 0
+    finite_cursors: dict[str, bytes] = field(default_factory=dict)
+    live_cursors: dict[str, bytes] = field(default_factory=dict)
+    documents_by_opening: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def cursors(self) -> dict[str, bytes]:
+        return self.finite_cursors | self.live_cursors
+
+    def advance(self, origin: Origin) -> bool:
+        """Move the shard's cursor to the chunk's end. False, with no change, if the chunk starts elsewhere."""
+        cursors = self.live_cursors if origin.live else self.finite_cursors
+        if cursors.get(origin.shard, START) != origin.start:
+            return False
+        cursors[origin.shard] = origin.end
+        return True
+
+    def original_of(self, origin: Origin) -> str | None:
+        """The earlier document that has the same opening text, if there is one."""
+        if not origin.opening:
+            return None
+        first = self.documents_by_opening.setdefault(origin.opening, origin.document)
+        return None if first == origin.document else first
+
+    def begin_next_pass(self) -> None:
+        self.pass_number += 1
+        self.finite_cursors.clear()

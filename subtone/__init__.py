@@ -1,0 +1,1 @@
+"""Sentence embeddings that know affect, and short discrete codes, learned online from dialogue."""
