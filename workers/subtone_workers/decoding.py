@@ -1,0 +1,54 @@
+"""The one place where users' bytes become text."""
+
+import codecs
+import io
+from typing import IO, NoReturn
+
+from charset_normalizer import from_bytes
+
+from subtone_learner.errors import InputError
+
+HEAD_BYTES = 1 << 20
+"""How much of a stream decides its encoding."""
+
+# Among all code pages, detection takes English with a few accents for Baltic or Central European text.
+_CANDIDATES = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_FIX = "save it as UTF-8, or name its encoding in the `encoding` setting"
+
+
+def decode(data: bytes, encoding: str | None = None) -> str:
+    """The text of a whole file, without a byte order mark. Line ends are left as they are."""
+    return data.decode(codec_for(data, encoding), "subtone-refuse")
+
+
+def open_text(
+    binary: IO[bytes], encoding: str | None = None, errors: str = "subtone-refuse", newline: str | None = ""
+) -> io.TextIOWrapper:
+    """The streaming form of `decode`. Needs no seeking; closing the result closes `binary`."""
+    buffered = io.BufferedReader(binary, HEAD_BYTES)  # type: ignore[type-var]
+    head = buffered.peek(HEAD_BYTES)
+    codec = codec_for(head, encoding, is_whole=len(head) < HEAD_BYTES)
+    return io.TextIOWrapper(buffered, codec, errors, newline)
+
+
+def codec_for(head: bytes, encoding: str | None = None, is_whole: bool = True) -> str:
+    """The codec for a file that starts with `head`, which may end inside a character unless it `is_whole`."""
+    if encoding is None:
+        end = len(head)
+        if not is_whole:
+            end -= end % 4
+            while end and head[end - 1] > 0x7F:
+                end -= 4
+        match = from_bytes(head[:end], cp_isolation=_CANDIDATES).best()
+        if match is None or "\0" in str(match)[:100]:
+            raise InputError(f"not text in UTF-8, UTF-16 or Windows-1252: {_FIX}")
+        encoding = match.encoding
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+def _refuse(error: UnicodeError) -> NoReturn:
+    assert isinstance(error, UnicodeDecodeError)
+    raise InputError(f"the bytes {error.object[error.start : error.end]!r} are not {error.encoding}: {_FIX}")
+
+
+codecs.register_error("subtone-refuse", _refuse)

@@ -1,0 +1,35 @@
+"""The `stream` section of a run's config: where text comes from, and how it is read."""
+
+from dataclasses import dataclass
+
+from subtone_learner.errors import InputError
+
+
+@dataclass(frozen=True)
+class StreamConfig:
+    sources: tuple[str, ...] = ()
+    """Files, folders, globs, archives, URLs and Redis streams (`redis://host/db?stream=NAME`)."""
+    follow: bool = False
+    """Keep watching local files and folders for new text."""
+    encoding: str | None = None
+    """The encoding of every file, such as `cp1251`; unset, UTF-8, UTF-16 and Windows-1252 are told apart."""
+    text_column: str | None = None
+    """The column or key that holds a table's text; unset, the one named `text`, `utterance` or the like."""
+    session_column: str | None = None
+    """The column that says which conversation a row is from; unset, the one named `session` or the like, if any."""
+    speaker_column: str | None = None
+    """The column that says who speaks; unset, the one named `speaker` or the like, if any."""
+    whole_rows: bool = False
+    """Keep each row or line as one text instead of splitting it into sentences, for texts that are not dialogue."""
+    held_out_share: float = 0.02
+    """The share of the text that is never trained on, so that snapshots can be scored on it."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.held_out_share <= 0.5:
+            raise InputError(f"stream.held_out_share is {self.held_out_share}: use a share from 0 to 0.5")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"stream.encoding is {self.encoding!r}: use the name of a Python codec, such as cp1251 or shift_jis"
+            ) from None
