@@ -1,0 +1,196 @@
+"""The learner's settings. The defaults are the `adapt` preset."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from subtone_learner.bottlenecks.config import BottleneckConfig
+from subtone_learner.errors import InputError
+from subtone_learner.replay.config import ReplayConfig
+from subtone_learner.schedules import parse_schedule
+
+GRU = "gru"
+"""The value of `model.encoder` that selects the paper's encoder, trained from scratch."""
+
+HEAD_WIDTH = 16
+"""The width of one attention head in the small transformers."""
+
+
+def _require_range(section: str, config: object, low: float, high: float, *keys: str) -> None:
+    for key in keys:
+        value = getattr(config, key)
+        if not (math.isfinite(value) and low <= value <= high):
+            allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise InputError(f"{section}.{key} is {value}: give a number {allowed}")
+
+
+def _require_whole_heads(key: str, width: int) -> None:
+    if width < HEAD_WIDTH or width % HEAD_WIDTH:
+        raise InputError(f"{key} is {width}: give a positive multiple of {HEAD_WIDTH}")
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The sequence-to-sequence multitask model, whose encoder gives the embedding."""
+
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A Hugging Face model name, a local model folder, or `gru` for the paper's encoder from scratch."""
+    start_from: str | None = None
+    """A model whose tokenizer and weights the run starts from."""
+    max_tokens: int = 50
+    """Sentences are cut to this many tokens for training."""
+    trained_layers: int = 3
+    """How many of a pretrained encoder's upper layers learn; the rest, and its word vectors, stay frozen."""
+    hidden_size: int = 100
+    """H, the size of the GRU's word vectors and of each direction's state (100 or 300 in the paper)."""
+    num_layers: int = 3
+    """The GRU's layers."""
+    vocabulary_size: int = 30_000
+    """The most tokens that the tokenizer fitted for the GRU may have."""
+    dropout: float = 0.2
+    """Dropout between GRU layers."""
+    context: tuple[Literal["attention", "decoder", "next_sentence"], ...] = ("decoder", "next_sentence")
+    """The terms of L1: the paper's attention decoder, a decoder of the pooled vector, picking the next sentence."""
+    decoder_width: int = 64
+    """The width of the decoder that sees only the pooled vector."""
+    head_sizes: tuple[int, ...] = (512,)
+    """The sizes of the affect head's hidden layers."""
+    head_dropout: float = 0.0
+    """Dropout in the affect head."""
+    neutral_class: bool = True
+    """Whether a sentence that no category wins is a class of its own, or is left out of the affect classes' loss."""
+    affect_share: float = 1.0
+    """The weight of the affect head's features in the embedding."""
+
+    def __post_init__(self) -> None:
+        if not self.encoder.strip():
+            raise InputError(f"model.encoder is empty: give a Hugging Face model name, a folder or '{GRU}'")
+        _require_range("model", self, 2, 512, "max_tokens")
+        _require_range("model", self, 1, math.inf, "hidden_size", "num_layers")
+        _require_range("model", self, 256, math.inf, "vocabulary_size")
+        _require_range("model", self, 0, math.inf, "trained_layers", "affect_share")
+        _require_range("model", self, 0, 0.9, "dropout", "head_dropout")
+        _require_whole_heads("model.decoder_width", self.decoder_width)
+        if not self.context or len(set(self.context)) < len(self.context):
+            raise InputError(f"model.context is {list(self.context)}: name at least one term, and each only once")
+        if min(self.head_sizes, default=0) < 1:
+            raise InputError(f"model.head_sizes is {list(self.head_sizes)}: give one or more positive sizes")
+
+
+@dataclass(frozen=True)
+class VqVaeConfig(BottleneckConfig):
+    """The autoencoder that gives the discrete codes."""
+
+    reads: Literal["encoder", "tokens"] = "encoder"
+    """Its input: the embedding encoder's detached token states, or word vectors of its own."""
+    scope: Literal["global", "local"] = "global"
+    """Whether there is one set of codes a text (global) or a token (local)."""
+    width: int = 64
+    """The width of its transformers and latents."""
+    num_layers: int = 1
+    """The layers of its encoder, and of its decoder."""
+    word_dropconnect: float = 0.1
+    """The share of its word vectors' weights that is dropped in training."""
+    vector_weight: float = 4.0
+    """The weight of also reconstructing the encoder's pooled vector, which makes codes keep a text's meaning."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_whole_heads("vqvae.width", self.width)
+        _require_range("vqvae", self, 1, math.inf, "num_layers")
+        _require_range("vqvae", self, 0, 0.9, "word_dropconnect")
+        _require_range("vqvae", self, 0, math.inf, "vector_weight")
+        if self.width % self.num_codebooks:
+            raise InputError(f"vqvae.width is {self.width}: give a multiple of num_codebooks ({self.num_codebooks})")
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """How both models are trained."""
+
+    lambda_schedule: str = "0.5"
+    """λ in J = λ·L1 + (1−λ)·L2: a number or a schedule (steerable)."""
+    learning_rate: float = 2e-3
+    """Adam's peak rate for weights that start from scratch (steerable)."""
+    pretrained_rate_share: float = 0.05
+    """A pretrained encoder's learning rate, as a share of `learning_rate`."""
+    warmup_steps: int = 30
+    """The learning rate rises to its peak over this many steps."""
+    steady_steps: int = 1000
+    """After this step the learning rate falls as 1/√step, to no less than a tenth."""
+    batch_tokens: int = 1024
+    """The tokens in a batch."""
+    max_gradient_norm: float = 5.0
+    """Each model's gradient is clipped to this norm."""
+    balance_classes: bool = True
+    """Whether each affect class weighs the same in L2, however rare it is."""
+    graded_weight: float = 1.0
+    """The weight in L2 of predicting graded word strengths and punctuation."""
+    hidden_share: float = 0.5
+    """The share of sentences whose lexicon words are hidden, so that affect is learned from their context."""
+    anchor_weight: float = 2.0
+    """The weight of the loss that holds the pooled vector near the starting encoder's."""
+    average_steps: int = 0
+    """Snapshots hold the multitask model's weights averaged over up to this many recent steps (0: not averaged)."""
+    vq_weight: float = 1.0
+    """The VQ-VAE's weight, which scales its updates; at 0 it is not trained (steerable)."""
+    commitment: float = 0.25
+    """β, the weight that commits the VQ-VAE's encoder to its codes (steerable)."""
+    labelled_table: str | None = None
+    """A table of texts and labels, on which a classifier of the VQ-VAE's latents learns beside the stream."""
+    labelled_weight: float = 1.0
+    """The weight of that classifier's loss in the VQ-VAE's."""
+    labelled_batch: int = 16
+    """The labelled texts that join each batch."""
+    device: str = "auto"
+    """`auto` (a GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
+    precision: Literal["auto", "float32"] = "auto"
+    """`auto` multiplies matrices in bfloat16 where the hardware has instructions for it."""
+
+    def __post_init__(self) -> None:
+        try:
+            parse_schedule(self.lambda_schedule)
+        except InputError as error:
+            raise InputError(f"train.lambda_schedule: {error}") from None
+        _require_range("train", self, 0, 1, "learning_rate", "pretrained_rate_share", "hidden_share")
+        _require_range("train", self, 1, math.inf, "steady_steps", "labelled_batch")
+        _require_range("train", self, 16, math.inf, "batch_tokens")
+        _require_range("train", self, 0.001, math.inf, "max_gradient_norm")
+        _require_range("train", self, 0, math.inf, "warmup_steps", "average_steps", "commitment")
+        _require_range("train", self, 0, math.inf, "graded_weight", "anchor_weight", "vq_weight", "labelled_weight")
+        if self.device not in ("auto", "cpu", "cuda") and not (
+            self.device.startswith("cuda:") and self.device.removeprefix("cuda:").isdecimal()
+        ):
+            raise InputError(f"train.device is {self.device!r}: give auto, cpu, cuda or cuda:N")
+
+
+@dataclass(frozen=True)
+class LearnerConfig:
+    model: ModelConfig = field(default_factory=ModelConfig)
+    vqvae: VqVaeConfig = field(default_factory=VqVaeConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    replay: ReplayConfig = field(default_factory=ReplayConfig)
+    seed: int = 0
+
+
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "adapt": {},
+    "paper": {
+        "model": {
+            "encoder": GRU,
+            "context": ("attention",),
+            "head_sizes": (512, 256, 128),
+            "head_dropout": 0.3,
+            "neutral_class": False,
+            "affect_share": 0.0,
+        },
+        "vqvae": {"reads": "tokens", "vector_weight": 0.0},
+        "train": {
+            "batch_tokens": 2048,
+            "balance_classes": False,
+            "graded_weight": 0.0,
+            "hidden_share": 0.0,
+            "anchor_weight": 0.0,
+        },
+    },
+}
