@@ -1,0 +1,101 @@
+"""A run's whole configuration. Each part of the system defines its own section."""
+
+from dataclasses import dataclass, field
+
+from subtone_cluster.monitor.config import MonitorConfig
+from subtone_learner.config import LearnerConfig, ModelConfig, TrainConfig, VqVaeConfig
+from subtone_learner.errors import InputError
+from subtone_learner.replay.config import ReplayConfig
+from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.stream.config import StreamConfig
+from subtone_workers.stream.lexicon.config import LexiconConfig
+
+
+def _require_positive(section: str, config: object, *keys: str) -> None:
+    for key in keys:
+        value = getattr(config, key)
+        if value is not None and not value > 0:
+            raise InputError(f"{section}.{key} is {value}: give a number above 0")
+
+
+@dataclass(frozen=True)
+class ScheduleConfig:
+    steps: int | None = None
+    """End at this step, counted over all launches."""
+    minutes: float | None = None
+    """End after this long, counted from when this launch's learner is ready."""
+    snapshot_seconds: float = 50.0
+    """Time between snapshots. A checkpoint is written with each."""
+    snapshot_steps: int | None = None
+    """Take snapshots by step instead of by time. A serial run with `steps` does so five times unless this is set."""
+    checkpoint_seconds: float = 50.0
+    """The longest time between checkpoints, and so the most training that a crash can undo."""
+    keep_snapshots: int = 8
+    """How many snapshots to keep, spread over the run, beside step 0, the latest, the best and the pinned."""
+    evaluation_share: float = 0.2
+    """The share of a CPU-only machine that evaluators may use before they skip snapshots."""
+
+    def __post_init__(self) -> None:
+        _require_positive("run", self, *vars(self))
+
+    @property
+    def has_budget(self) -> bool:
+        return self.steps is not None or self.minutes is not None
+
+
+@dataclass(frozen=True)
+class ClusterConfig:
+    serial: bool = False
+    """Run everything in one process, without Ray."""
+    address: str | None = None
+    """A Ray cluster to join. Without it, a private Ray is started on this machine."""
+    redis: str | None = None
+    """A Redis server to mirror the journal to and take commands from."""
+    workers: int = 1
+    """The number of stream workers."""
+    evaluators: int = 1
+    """The number of evaluators."""
+    learner_cpus: float | None = None
+    """CPUs reserved for the learner. Unset, it takes what the other actors leave of one node, up to 8."""
+    max_restarts: int = 5
+    """The run fails when one actor dies more often than this within ten minutes."""
+    hang_seconds: float = 300.0
+    """A learner or worker that is silent for this long is replaced. An evaluator gets twelve times as long."""
+
+    def __post_init__(self) -> None:
+        _require_positive("cluster", self, "workers", "evaluators", "learner_cpus", "max_restarts", "hang_seconds")
+        if self.serial and self.address:
+            raise InputError("--serial runs without Ray, so it cannot join --address: give only one of them")
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    preset: str = "adapt"
+    """The named set of defaults that the other settings start from."""
+    seed: int = 0
+    """Seeds the starting weights, the order of sources and the sampling of batches."""
+    stream: StreamConfig = field(default_factory=StreamConfig)
+    lexicon: LexiconConfig = field(default_factory=LexiconConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    vqvae: VqVaeConfig = field(default_factory=VqVaeConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    replay: ReplayConfig = field(default_factory=ReplayConfig)
+    evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
+    run: ScheduleConfig = field(default_factory=ScheduleConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    monitor: MonitorConfig = field(default_factory=MonitorConfig)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"seed is {self.seed}: give a whole number from 0 to {2**32 - 1}")
+
+    @property
+    def learner(self) -> LearnerConfig:
+        return LearnerConfig(model=self.model, vqvae=self.vqvae, train=self.train, replay=self.replay, seed=self.seed)
+
+    @property
+    def steps_per_snapshot(self) -> int | None:
+        """None when snapshots go by the clock."""
+        if self.run.snapshot_steps is None and self.cluster.serial and self.run.steps is not None:
+            return -(-self.run.steps // 5)
+        return self.run.snapshot_steps

@@ -1,0 +1,50 @@
+"""Append to a journal. Only the launch that holds the run folder does."""
+
+import json
+import os
+import time
+from typing import Any
+
+from subtone_cluster.atomic import write_atomically
+from subtone_cluster.journal.reader import SUMMARY_VERSION, JournalReader
+from subtone_cluster.journal.state import Event
+from subtone_cluster.run_folder import RunFolder
+
+_EVENTS_PER_SUMMARY = 500
+_FREQUENT_TYPES = ("metrics", "skipped")
+"""These do not wait for the disk: losing the last few to a power cut breaks no promise."""
+
+
+class Journal:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._file = folder.journal.open("ab", buffering=0)
+        reader = JournalReader(folder)
+        self.state = reader.catch_up()
+        self._offset = reader.offset
+        self._file.truncate(self._offset)  # a crash may have left half a line
+
+    def record(self, type: str, **fields: Any) -> Event:
+        event = {"seq": self.state.seq + 1, "time": round(time.time(), 3), "type": type, **fields}
+        line = json.dumps(event, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+        self._append(line)
+        if type not in _FREQUENT_TYPES:
+            os.fsync(self._file.fileno())
+        self.state.apply(json.loads(line))  # exactly what a reader will fold
+        if self.state.seq % _EVENTS_PER_SUMMARY == 0 or type == "ended":
+            summary = {"version": SUMMARY_VERSION, "offset": self._offset, "state": self.state.to_json()}
+            write_atomically(self._folder.summary, json.dumps(summary))
+        return event
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _append(self, line: bytes) -> None:
+        try:
+            rest = line
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError:
+            self._file.truncate(self._offset)  # a full disk must not leave half a line before the next event
+            raise
+        self._offset += len(line)

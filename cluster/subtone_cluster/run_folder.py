@@ -1,0 +1,72 @@
+"""Where everything lives in a run folder, and the lock that says whether a launch holds it."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from subtone_learner.errors import InputError
+
+_LOCK_ATTEMPTS = 10
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.lock = self.path / "subtone.lock"
+        self.config = self.path / "config.json"
+        self.journal = self.path / "journal.jsonl"
+        self.summary = self.path / "summary.json"
+        self.frozen = self.path / "frozen"
+        self.tokenizer = self.frozen / "tokenizer.json"
+        self.lexicon = self.frozen / "lexicon.json"
+        self.held_out = self.frozen / "held_out.json"
+        self.inbox = self.path / "inbox"
+        self.staging = self.path / "staging"
+        self.checkpoints = self.path / "checkpoints"
+        self.snapshots = self.path / "snapshots"
+        self.pins = self.path / "pins"
+        self.evaluations = self.path / "evaluations"
+
+    def snapshot(self, step: int) -> Path:
+        return self.snapshots / f"step-{step:09d}"
+
+    def pinned_steps(self) -> set[int]:
+        return {int(pin.name) for pin in self.pins.glob("[0-9]*") if pin.name.isdecimal()}
+
+    def pin(self, step: int) -> None:
+        self.pins.mkdir(exist_ok=True)
+        (self.pins / str(step)).touch()
+
+    def is_held(self) -> bool:
+        """Whether a launch is alive. The kernel drops its lock however it dies."""
+        try:
+            with self.lock.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """Create the folder if need be, and keep every other launch out of it."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            if not (self.lock.exists() or self.journal.exists()) and any(self.path.iterdir()):
+                raise InputError(f"{self.path} holds other files and is not a run: give --out a new or empty folder")
+            file = self.lock.open("ab")
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path} ({error.strerror}): give --out another folder") from error
+        with file:
+            for _ in range(_LOCK_ATTEMPTS):
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    time.sleep(0.05)  # is_held() takes the lock for an instant
+            else:
+                raise InputError(f"{self.path} is already running: end it with `subtone stop`, or give another --out")
+            yield

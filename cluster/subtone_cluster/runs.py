@@ -1,0 +1,89 @@
+"""A run as its users see it: something to read and to steer, and a place to find models."""
+
+import time
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from pathlib import Path
+
+from subtone_cluster.commands import Command, post
+from subtone_cluster.journal.reader import JournalReader
+from subtone_cluster.journal.state import Event, RunState
+from subtone_cluster.run_folder import RunFolder
+from subtone_learner.errors import InputError, RunError
+
+_POLL_SECONDS = 0.05
+
+
+class Run(ABC):
+    folder: RunFolder
+    """Where the run's snapshots are. A run that is read through Redis may have them on another machine."""
+
+    @abstractmethod
+    def state(self) -> RunState:
+        """The run now. Its `state` is `dead` if its launch vanished without recording an end."""
+
+    @abstractmethod
+    def post(self, command: Command) -> None:
+        """Hand a command over, without waiting."""
+
+    def steer(self, name: str, value: str = "") -> Event:
+        """Send a command and wait until it has taken effect. The result's `step` says where."""
+        command = Command(name, value)
+        command.check()
+        state = self.state()
+        if not state.live:
+            raise InputError(f"{state.name} is not running (it is {state.state}): start it again with `subtone run`")
+        self.post(command)
+        while True:
+            state = self.state()
+            answer = state.command(command.id) or {}
+            if "error" in answer:
+                raise InputError(answer["error"])
+            if "step" in answer:
+                return answer
+            if not state.live:
+                raise RunError(f"{state.name} ended ({state.state}) before it could confirm `{name}`")
+            time.sleep(_POLL_SECONDS)
+
+
+class FolderRun(Run):
+    def __init__(self, path: str | Path) -> None:
+        self.folder = RunFolder(path)
+        if not self.folder.journal.is_file():
+            raise InputError(f"{path} is not a run: give the folder that was passed to `subtone run --out`")
+        self._reader = JournalReader(self.folder)
+
+    def state(self) -> RunState:
+        # A launch that begins or ends during the read holds the lock on one side of it.
+        held = self.folder.is_held()
+        state = self._reader.catch_up()
+        if state.live and not (held or self.folder.is_held()):
+            return replace(state, state="dead")
+        return state
+
+    def post(self, command: Command) -> None:
+        post(self.folder, command)
+
+
+def open_run(location: str | Path) -> Run:
+    return FolderRun(location)
+
+
+def find_snapshot(model: str | Path) -> Path:
+    """The folder that `RUN`, `RUN@best`, `RUN@latest`, `RUN@STEP` or a snapshot's own path stands for."""
+    location, choice = str(model), "best"
+    path = Path(location).expanduser()
+    if path.is_dir() and not RunFolder(path).journal.exists():
+        return path.resolve()
+    if "@" in location and not path.exists():
+        location, _, choice = location.rpartition("@")
+    run = FolderRun(location)
+    state = run.state()
+    steps = [snapshot.step for snapshot in state.kept_snapshots]
+    best = state.best_snapshot()
+    if best is None:
+        raise InputError(f"{location} has no snapshot yet: the first is written when its learner starts")
+    choices = {"best": best.step, "latest": steps[-1]} | {str(step): step for step in steps}
+    if choice not in choices:
+        raise InputError(f"{location} has no snapshot {choice!r}: choose from {', '.join(choices)}")
+    return run.folder.snapshot(choices[choice])

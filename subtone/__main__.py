@@ -1,0 +1,3 @@
+from subtone.cli.main import main
+
+main()

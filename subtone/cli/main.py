@@ -1,0 +1,78 @@
+"""The `subtone` command. Each subcommand is a module here, imported only when it is needed."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from subtone_learner.errors import InputError, RunError
+
+COMMANDS = {
+    "Train": {"demo": "demo", "run": "run", "inspect": "inspect", "feed": "feed"},
+    "Watch and steer": {
+        "status": "status",
+        "monitor": "monitor",
+        "lambda": "steer:lambda_",
+        "set": "steer:set_",
+        "pause": "steer:pause",
+        "resume": "steer:resume",
+        "stop": "steer:stop",
+    },
+    "Query": {"snapshots": "snapshots", "evaluate": "evaluate", "compare": "compare", "report": "report"},
+    "Use a model": {
+        "embed": "embed",
+        "classify": "classify",
+        "codes": "codes",
+        "generate": "generate",
+        "export": "export",
+    },
+}
+"""By help panel, each command's `module:function`. The function is `command` unless it is named."""
+
+
+def _subtone() -> None:
+    """Learn sentence embeddings that know affect, and short discrete codes, from a stream of dialogue.
+
+    Start with `subtone demo`.
+    """
+
+
+def _build_app(wanted: str) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+    app.callback()(_subtone)
+    commands = [(panel, name, place) for panel, places in COMMANDS.items() for name, place in places.items()]
+    for panel, name, place in [each for each in commands if each[1] == wanted] or commands:
+        module, _, function = place.partition(":")
+        command = getattr(importlib.import_module(f"subtone.cli.{module}"), function or "command")
+        app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status: 0 done, 2 bad input or usage, 1 anything else."""
+    arguments = list(arguments) or ["--help"]
+    try:
+        status = _build_app(arguments[0])(arguments, prog_name="subtone", standalone_mode=False)
+    except typer.TyperException as error:
+        known = any(arguments[0] in places for places in COMMANDS.values())
+        help_command = f"subtone {arguments[0]} --help" if known else "subtone --help"
+        return _complain(f"{error.format_message()} See `{help_command}`.", error.exit_code)
+    except InputError as error:
+        return _complain(str(error), 2)
+    except (RunError, OSError) as error:
+        return _complain(str(error), 1)
+    return 1 if status else 0
+
+
+def _complain(message: str, status: int) -> int:
+    from subtone.cli.output import printable
+
+    print(f"subtone: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    sys.exit(run(sys.argv[1:]))
