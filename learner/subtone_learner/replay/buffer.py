@@ -1,0 +1,199 @@
+"""The replay buffer, and the rate limit between reading and training.
+
+Inserted text joins the backlog, and leaves it by being sampled once. A batch mixes backlog, in random order and live
+text first, with draws from the whole buffer. Reading waits only while the backlog is long, and training only while it
+is empty, so the two never wait for each other.
+"""
+
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtone_learner.replay.batch import Batch
+from subtone_learner.replay.config import ReplayConfig
+from subtone_learner.replay.eviction import survivors
+from subtone_learner.replay.sampling import SAMPLERS
+from subtone_learner.replay.store import Indices, Store, run_starts
+from subtone_learner.sentences import Sentences
+
+READ_AHEAD_PER_STEP = 2000
+"""Read-ahead grows by this many sentences a step, so that the first step need not wait for all of it."""
+BACKLOG_SHARE = 1 / 4
+FILL_AFTER_EVICTION = 7 / 8
+"""Eviction moves everything that stays, so it frees enough room to be rare."""
+PRIORITY_EXPONENT = 0.6
+IMPORTANCE_EXPONENT = 0.5
+LEAST_RELATIVE_LOSS = 0.01
+"""Keeps every run's chance above zero, and its importance weight bounded."""
+
+
+@dataclass
+class Counts:
+    """In sentences, unless named otherwise. Tails are left out."""
+
+    steps: int = 0
+    runs_inserted: int = 0
+    inserted: int = 0
+    sampled: int = 0
+    backlog: int = 0
+    evicted_untrained: int = 0
+    replay_credit: float = 0.0
+    """How many sentences the rate limit still lets be trained on again."""
+
+
+class ReplayBuffer:
+    def __init__(self, config: ReplayConfig, num_targets: int, seed: int) -> None:
+        self.config = config
+        self.prioritised = config.sampling == "prioritised"
+        self._capacity = config.capacity_mb * 1e6
+        self._store = Store(num_targets)
+        self._counts = Counts()
+        self._random = np.random.default_rng(seed)
+
+    def __len__(self) -> int:
+        return len(self._store.rows)
+
+    def insert(self, sentences: Sentences, arrived_at: float | None = None) -> None:
+        """`arrived_at`, a Unix time, marks live text."""
+        if not len(sentences):
+            return
+        counts = self._counts
+        starts = run_starts(sentences.has_next, self.config.run_length)
+        self._store.append(
+            sentences,
+            starts,
+            id=counts.runs_inserted + np.arange(len(starts)),
+            fresh=True,
+            urgent=arrived_at is not None,
+            arrived_at=arrived_at or 0.0,
+            inserted_at_step=counts.steps,
+            reservoir_key=self._random.random(len(starts)),
+            priority=1.0,
+        )
+        counts.runs_inserted += len(starts)
+        counts.inserted += len(sentences)
+        counts.backlog += len(sentences)
+        counts.replay_credit += (self.config.samples_per_insert - 1) * len(sentences)
+        self._keep_within_limits()
+
+    def wants_text(self) -> bool:
+        backlog = self._counts.backlog
+        read_ahead = min(self.config.read_ahead, READ_AHEAD_PER_STEP * (1 + self._counts.steps))
+        backlog_bytes = self._store.num_bytes * backlog / max(1, len(self))
+        return backlog < read_ahead and backlog_bytes <= BACKLOG_SHARE * self._capacity
+
+    def can_sample(self, input_ended: bool) -> bool:
+        return len(self) > 0 and (input_ended or not self._limit_reached())
+
+    def caught_up(self) -> bool:
+        """Whether every sentence and pair that was inserted has been sampled."""
+        return self._counts.backlog == 0
+
+    def sample(self, max_tokens: int) -> Batch:
+        """Whole runs, as many as fit in `max_tokens` and the rate limit allows, and at least one."""
+        store, counts = self._store, self._counts
+        runs = self._choose_runs(max_tokens)
+        sentences, run_lengths = store.read(runs)
+        fresh, num_rows = store.runs["fresh"][runs], store.runs["num_rows"][runs]
+        arrivals = store.runs["arrived_at"][runs[store.runs["urgent"][runs]]]
+        store.runs["fresh"][runs] = store.runs["urgent"][runs] = False
+
+        num_sampled, num_fresh = int(num_rows.sum()), int(num_rows[fresh].sum())
+        # Replay past the limit, between two passes, runs up no debt for the next pass.
+        if not self._limit_reached():
+            counts.replay_credit -= num_sampled - num_fresh
+        counts.steps += 1
+        counts.sampled += num_sampled
+        counts.backlog -= num_fresh
+        return Batch(
+            sentences=sentences,
+            fresh=fresh.repeat(run_lengths),
+            weights=self._importance_weights(runs, run_lengths),
+            seconds_waited=max(0.0, time.time() - float(arrivals.min())) if len(arrivals) else None,
+            run_ids=store.runs["id"][runs],
+            run_lengths=run_lengths,
+        )
+
+    def update_priorities(self, batch: Batch, losses: NDArray[np.float32]) -> None:
+        """Rank the batch's runs by their rows' mean loss. Text may have been inserted or evicted since it was drawn."""
+        run_losses = np.add.reduceat(losses, batch.run_lengths.cumsum() - batch.run_lengths) / batch.run_lengths
+        mean = run_losses.mean()
+        if not 0 < mean < np.inf:
+            return
+        # Relative to the batch, a priority keeps its meaning while the loss falls or λ changes, and new text has 1.
+        priorities = np.maximum(run_losses / mean, LEAST_RELATIVE_LOSS) ** PRIORITY_EXPONENT
+        ids = self._store.runs["id"]
+        runs = ids.searchsorted(batch.run_ids)
+        present = ids.take(runs, mode="clip") == batch.run_ids
+        self._store.runs["priority"][runs[present]] = priorities[present]
+
+    def stats(self) -> dict[str, float]:
+        runs, counts = self._store.runs, self._counts
+        mean_step = np.average(runs["inserted_at_step"], weights=runs["num_rows"]) if len(runs) else counts.steps
+        return {
+            "buffer_fill": min(1.0, self._store.num_bytes / self._capacity),
+            "buffer_sentences": float(len(self)),
+            "buffer_age": float(counts.steps - mean_step),
+            "buffer_backlog": float(counts.backlog),
+            "evicted_untrained": float(counts.evicted_untrained),
+            "replay_ratio": counts.sampled / max(1, counts.inserted),
+        }
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "store": self._store.state(),
+            "counts": asdict(self._counts),
+            "random": self._random.bit_generator.state,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._store.restore(state["store"])
+        self._counts = Counts(**state["counts"])
+        self._random.bit_generator.state = state["random"]
+        self._keep_within_limits()
+
+    def _limit_reached(self) -> bool:
+        return self._counts.backlog == 0 and self._counts.replay_credit <= 0
+
+    def _keep_within_limits(self) -> None:
+        store, counts = self._store, self._counts
+        if store.num_bytes > self._capacity:
+            store.keep(survivors(store, self.config.eviction, FILL_AFTER_EVICTION * self._capacity))
+            backlog = int(store.runs["num_rows"][store.runs["fresh"]].sum())
+            counts.evicted_untrained += counts.backlog - backlog
+            counts.backlog = backlog
+        # Credit earned by text that has gone may not be spent on overfitting what is left.
+        counts.replay_credit = min(counts.replay_credit, (self.config.samples_per_insert - 1) * len(self))
+
+    def _choose_runs(self, max_tokens: int) -> Indices:
+        """Line up the backlog's share, then replay, then more backlog, and cut the line at the token budget."""
+        store = self._store
+        plenty = 4 + 2 * max_tokens * len(store.runs) // len(store.tokens)
+        backlog = self._draw_backlog(plenty)
+        share = self._num_fitting(backlog, (1 - self.config.share) * max_tokens)
+        line = [*backlog[:share].tolist(), *self._draw_replay(plenty).tolist(), *backlog[share:].tolist()]
+        runs = np.fromiter(dict.fromkeys(line), np.int64)
+        return np.sort(runs[: self._num_fitting(runs, max_tokens)])
+
+    def _num_fitting(self, runs: Indices, num_tokens: float) -> int:
+        return max(1, int(self._store.tokens_with_tails(runs).cumsum().searchsorted(num_tokens, side="right")))
+
+    def _draw_backlog(self, count: int) -> Indices:
+        pools = (np.flatnonzero(self._store.runs[name]) for name in ("urgent", "fresh"))
+        return np.concatenate([self._random.choice(pool, min(count, len(pool)), replace=False) for pool in pools])
+
+    def _draw_replay(self, count: int) -> Indices:
+        runs = SAMPLERS[self.config.sampling](self._store, count, self.config, self._random)
+        if self._limit_reached():
+            return runs
+        costs = self._store.runs["num_rows"][runs] * ~self._store.runs["fresh"][runs]
+        return runs[costs.cumsum() - costs < self._counts.replay_credit]
+
+    def _importance_weights(self, runs: Indices, run_lengths: Indices) -> NDArray[np.float32]:
+        if not self.prioritised:
+            return np.ones(run_lengths.sum(), np.float32)
+        weights: NDArray[np.float32] = (self._store.runs["priority"][runs] ** -IMPORTANCE_EXPONENT).repeat(run_lengths)
+        return weights / weights.mean()

@@ -1,0 +1,133 @@
+"""Ragged storage: tokens, rows and runs, each in order of arrival.
+
+A run is a few consecutive rows, and is the unit of sampling and eviction. It is read together with the row that
+follows it, its tail, so the pair that spans two runs is trained on although no row is stored twice.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtone_learner.replay.columns import Arrays, Columns
+from subtone_learner.sentences import Sentences
+
+Indices = NDArray[np.int64]
+
+
+class Store:
+    def __init__(self, num_targets: int) -> None:
+        # A token is its id, doubled, plus its lexicon bit: 16 bits until an id needs more.
+        self.tokens = _empty(packed=np.uint16)
+        self.rows = _empty(length=np.int32, label=np.int16, has_next=np.bool_, targets=(np.float32, (num_targets,)))
+        self.runs = _empty(
+            id=np.int64,
+            first_row=np.int64,
+            first_token=np.int64,
+            num_rows=np.int16,
+            num_tokens=np.int32,
+            num_tail_tokens=np.int32,
+            fresh=np.bool_,
+            urgent=np.bool_,
+            arrived_at=np.float64,
+            inserted_at_step=np.int64,
+            reservoir_key=np.float32,
+            priority=np.float32,
+        )
+
+    @property
+    def num_bytes(self) -> int:
+        return sum(len(columns) * columns.bytes_per_entry for columns in (self.tokens, self.rows, self.runs))
+
+    def bytes_of_runs(self) -> Indices:
+        token_bytes = self.runs["num_tokens"] * np.int64(self.tokens.bytes_per_entry)
+        return token_bytes + self.runs["num_rows"] * np.int64(self.rows.bytes_per_entry) + self.runs.bytes_per_entry
+
+    def tokens_with_tails(self, runs: Indices) -> NDArray[np.int32]:
+        num_tokens: NDArray[np.int32] = self.runs["num_tokens"][runs] + self.runs["num_tail_tokens"][runs]
+        return num_tokens
+
+    def append(self, sentences: Sentences, starts: Indices, **run_values: NDArray[Any] | float) -> None:
+        """Add rows as runs that begin at `starts`. `run_values` fills the columns that are not about layout."""
+        ends = np.append(starts[1:], len(sentences))
+        num_tokens = np.add.reduceat(sentences.lengths, starts)
+        self.runs.append(
+            len(starts),
+            first_row=len(self.rows) + starts,
+            first_token=len(self.tokens) + _offsets(num_tokens),
+            num_rows=ends - starts,
+            num_tokens=num_tokens,
+            num_tail_tokens=sentences.lengths.take(ends, mode="clip") * sentences.has_next[ends - 1],
+            **run_values,
+        )
+        self.rows.append(
+            len(sentences),
+            length=sentences.lengths,
+            label=sentences.labels,
+            has_next=sentences.has_next,
+            targets=sentences.targets,
+        )
+        packed = sentences.tokens << 1 | sentences.lexicon_mask
+        if packed.max() >> 8 * self.tokens["packed"].itemsize:
+            self.tokens = Columns({"packed": self.tokens["packed"].astype(np.uint32)})
+        self.tokens.append(len(packed), packed=packed)
+
+    def read(self, runs: Indices) -> tuple[Sentences, Indices]:
+        """The rows of these ascending runs and their tails, and how many of the rows each run gave."""
+        num_tail_tokens = self.runs["num_tail_tokens"][runs]
+        num_tail_tokens[:-1][runs[1:] == runs[:-1] + 1] = 0  # That tail is here already, as the next run's first row.
+        has_tail = num_tail_tokens > 0
+        num_rows = self.runs["num_rows"][runs].astype(np.int64) + has_tail
+        rows = _ranges(self.runs["first_row"][runs], num_rows)
+        tokens = _ranges(self.runs["first_token"][runs], self.runs["num_tokens"][runs] + num_tail_tokens)
+        packed = self.tokens["packed"][tokens]
+        has_next = self.rows["has_next"][rows]
+        has_next[num_rows.cumsum()[has_tail] - 1] = False
+        sentences = Sentences(
+            tokens=(packed >> 1).astype(np.int32),
+            lexicon_mask=(packed & 1).astype(np.bool_),
+            lengths=self.rows["length"][rows],
+            labels=self.rows["label"][rows],
+            targets=self.rows["targets"].take(rows, axis=0),
+            has_next=has_next,
+        )
+        return sentences, num_rows
+
+    def keep(self, kept: NDArray[np.bool_]) -> None:
+        """Drop the other runs, and the pairs that led into them."""
+        before_gap = np.flatnonzero(~kept[1:])
+        self.runs["num_tail_tokens"][before_gap] = 0
+        self.rows["has_next"][self.runs["first_row"][before_gap + 1] - 1] = False
+        self.tokens.keep(kept.repeat(self.runs["num_tokens"]))
+        self.rows.keep(kept.repeat(self.runs["num_rows"]))
+        self.runs.keep(kept)
+        self.runs["first_row"][:] = _offsets(self.runs["num_rows"])
+        self.runs["first_token"][:] = _offsets(self.runs["num_tokens"])
+
+    def state(self) -> dict[str, Arrays]:
+        return {"tokens": self.tokens.copy(), "rows": self.rows.copy(), "runs": self.runs.copy()}
+
+    def restore(self, state: dict[str, Arrays]) -> None:
+        self.tokens, self.rows, self.runs = Columns(state["tokens"]), Columns(state["rows"]), Columns(state["runs"])
+
+
+def run_starts(has_next: NDArray[np.bool_], run_length: int) -> Indices:
+    """Cut each stretch of consecutive rows every `run_length` rows. Its last row never makes a run alone."""
+    rows = np.arange(len(has_next))
+    opens_stretch = np.append(True, ~has_next[:-1])
+    place_in_stretch = rows - np.maximum.accumulate(rows * opens_stretch)
+    return np.flatnonzero(opens_stretch | (has_next & (place_in_stretch % run_length == 0)))
+
+
+def _empty(**dtypes: Any) -> Columns:
+    return Columns({name: np.empty(0, dtype) for name, dtype in dtypes.items()})
+
+
+def _offsets(counts: NDArray[np.integer]) -> Indices:
+    return counts.cumsum(dtype=np.int64) - counts
+
+
+def _ranges(starts: Indices, counts: NDArray[np.integer]) -> Indices:
+    """The ranges [start, start + count), joined."""
+    shifts = (starts - _offsets(counts)).repeat(counts)
+    return shifts + np.arange(len(shifts))
