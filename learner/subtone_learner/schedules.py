@@ -75,7 +75,7 @@ def _between(start: float, end: float, progress: float) -> float:
 
 def _weight(text: str) -> float:
     if not 0 <= float(text) <= 1:
-        raise InputError(f"λ is {text}; use a number from 0 to 1")
+        raise InputError(f"λ is {float(text):g}; use a number from 0 to 1")
     return float(text)
 
 
