@@ -1,17 +1,17 @@
 """Commands to a live run, and the inbox folder through which they reach its supervisor."""
 
 import json
-import math
 import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
+from subtone_learner.steering import STEERABLE, steered
+
 from subtone_cluster.atomic import write_atomically
-from subtone_cluster.journal.state import STEERABLE
 from subtone_cluster.run_folder import RunFolder
+from subtone_learner.config import TrainConfig
 from subtone_learner.errors import InputError
-from subtone_learner.schedules import parse_schedule
 
 ACTIONS = ("pause", "resume", "stop", "snapshot", "evaluate")
 
@@ -25,11 +25,8 @@ class Command:
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def check(self) -> None:
-        if self.name == "lambda_schedule":
-            parse_schedule(self.value)
-        elif self.name in STEERABLE:
-            if not _is_amount(self.value):
-                raise InputError(f"{self.name} cannot be {self.value!r}: give a number, 0 or more")
+        if self.name in STEERABLE:
+            steered(TrainConfig(), self.name, self.value)
         elif self.name not in ACTIONS:
             raise InputError(f"there is no command {self.name!r}: choose from {', '.join(STEERABLE + ACTIONS)}")
         elif self.name == "evaluate" and not self.value.isdecimal():
@@ -52,10 +49,3 @@ def collect(folder: RunFolder) -> Iterator[Command]:
         else:
             yield command
         path.unlink()
-
-
-def _is_amount(text: str) -> bool:
-    try:
-        return 0 <= float(text) < math.inf
-    except ValueError:
-        return False

@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any, Self
 
+from subtone_learner.steering import STEERABLE
+
 from subtone_cluster.journal.history import History, Point
 from subtone_learner.errors import InputError
 
 JOURNAL_VERSION = 1
 HELD_OUT = "held_out"
 """The task name of the scores on text withheld from the stream."""
-STEERABLE = ("lambda_schedule", "learning_rate", "vq_weight", "commitment")
 
 _MAX_LISTED = 500
 
@@ -38,7 +39,10 @@ class RunState:
     run_id: str = ""
     name: str = ""
     state: str = "running"
+    phase: str = "starting"
+    """Of a live run: `starting` (or restarting), `training`, or `scoring` its last snapshot."""
     error: str | None = None
+    device: str = ""
     launch: Event = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
     """The tasks of the run's tables, each with a digest of its content."""
@@ -120,14 +124,15 @@ class RunState:
         for snapshot in self.snapshots:
             snapshot.error = None
         self.launch, self.run_id, self.name, self.tasks = event, event["run_id"], event["name"], event["tasks"]
-        self.state, self.error, self.actors = "running", None, []
+        self.state, self.error, self.actors, self.phase = "running", None, [], "starting"
 
     def _on_generation(self, event: Event) -> None:
-        self.generation = event["generation"]
+        self.generation, self.phase = event["generation"], "starting"
 
     def _on_restored(self, event: Event) -> None:
         step = self.step = event["step"]
         self.settings, self.metrics = event["settings"], event["values"]
+        self.phase, self.device = "training", event["device"]
         self.history.undo_after(step)
         self.snapshots = [snapshot for snapshot in self.snapshots if snapshot.step <= step]
         self.checkpoints = [each for each in self.checkpoints if each["name"] not in event["unusable_checkpoints"]]
@@ -195,6 +200,9 @@ class RunState:
     def _on_skipped(self, event: Event) -> None:
         self.num_skipped += 1
         _append(self.skipped, event)
+
+    def _on_trained(self, event: Event) -> None:
+        self.phase = "scoring"
 
     def _on_ended(self, event: Event) -> None:
         self.state, self.error = event["state"], event.get("error")

@@ -1,0 +1,78 @@
+"""What a run fixes at its start: the lexicon, the tokenizer and starting weights, and a sample of held-out text."""
+
+import json
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+
+from subtone_learner.preparation import prepare
+from subtone_workers.stream.sample import Sample, read_sample
+
+from subtone_cluster.atomic import sync, write_atomically
+from subtone_cluster.config import RunConfig
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import find_snapshot
+from subtone_cluster.sources import is_live, open_reader
+from subtone_learner.config import GRU
+from subtone_learner.errors import InputError
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+from subtone_workers.stream.lexicon.loading import load_lexicon
+
+_SAMPLE_SENTENCES = 50_000
+_HELD_OUT_SENTENCES = 1000
+_MIN_LIVE_HELD_OUT = 100
+_MIN_TO_FIT_A_TOKENIZER = 200
+_RETRY_SECONDS = 0.5
+
+
+def freeze(config: RunConfig, folder: RunFolder, notify: Callable[[str], None]) -> None:
+    lexicon = load_lexicon(config.lexicon)
+    learner = config.learner
+    if config.model.start_from:
+        learner = replace(learner, model=replace(config.model, start_from=str(find_snapshot(config.model.start_from))))
+    sample = _read_sample(config)
+    if not is_live(config.stream):
+        _require_text(sample)
+    elif config.model.encoder == GRU and not config.model.start_from and len(sample.texts) < _MIN_TO_FIT_A_TOKENIZER:
+        notify(f"Waiting for {_MIN_TO_FIT_A_TOKENIZER} sentences to fit the tokenizer on.")
+        while len(sample.texts) < _MIN_TO_FIT_A_TOKENIZER:
+            time.sleep(_RETRY_SECONDS)
+            sample = _read_sample(config)
+    shutil.rmtree(folder.frozen, ignore_errors=True)
+    folder.frozen.mkdir(mode=0o700)  # it holds users' text and their lexicon
+    lexicon.save(folder.lexicon)
+    prepare(folder.frozen, learner, sample.texts)
+    freeze_held_out(config, folder, sample)
+    for path in (*folder.frozen.rglob("*"), folder.frozen):
+        sync(path)
+
+
+def freeze_held_out(config: RunConfig, folder: RunFolder, sample: Sample | None = None) -> None:
+    """Does nothing while the stream has given too little, so that it can be tried again."""
+    if folder.held_out.exists() or not config.stream.held_out_share:
+        return
+    runs = (sample or _read_sample(config)).held_out
+    if sum(map(len, runs)) >= (_MIN_LIVE_HELD_OUT if is_live(config.stream) else 1):
+        write_atomically(folder.held_out, json.dumps(runs), private=True)
+
+
+def require_frozen_lexicon(config: RunConfig, folder: RunFolder) -> None:
+    """Refuse an edited word list, which would otherwise be ignored in favour of the frozen one."""
+    if config.lexicon.files and load_lexicon(config.lexicon) != Lexicon.load(folder.lexicon):
+        files = ", ".join(config.lexicon.files)
+        raise InputError(f"lexicon.files ({files}) changed since this run began: restore it, or give a new --out")
+
+
+def _read_sample(config: RunConfig) -> Sample:
+    with closing(open_reader(config.stream, config.seed)) as reader:
+        return read_sample(reader, _SAMPLE_SENTENCES, _HELD_OUT_SENTENCES)
+
+
+def _require_text(sample: Sample) -> None:
+    if sample.texts:
+        return
+    if sample.skipped:
+        raise InputError(f"nothing in the sources can be read: {sample.skipped[0].source}: {sample.skipped[0].reason}")
+    raise InputError("the sources hold no sentence to train on: `subtone inspect` shows what they hold")

@@ -1,0 +1,140 @@
+"""One launch of a run: check everything that can be checked, start or resume, and record how it ended."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from typing import Protocol
+
+from subtone_learner.steering import STEERABLE
+
+from subtone_cluster.commands import Command, post
+from subtone_cluster.config import RunConfig
+from subtone_cluster.freezing import freeze, freeze_held_out, require_frozen_lexicon
+from subtone_cluster.journal.reader import JournalReader
+from subtone_cluster.journal.state import JOURNAL_VERSION, RunState
+from subtone_cluster.journal.writer import Journal
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.settings import Settings, build_config, store_settings, stored_settings
+from subtone_cluster.sources import resolve_sources, without_password
+from subtone_cluster.supervisor.crew import Crew
+from subtone_cluster.supervisor.signals import StopSignals
+from subtone_cluster.supervisor.supervisor import Supervisor
+from subtone_workers.evaluate.tables import load_tasks, training_rows
+
+
+class Observer(Protocol):
+    """Whoever launched the run, and shows how it goes."""
+
+    def notify(self, message: str) -> None: ...
+
+    def update(self, state: RunState) -> None:
+        """Called several times a second, so it must be quick."""
+
+
+def launch(asked: Settings, folder: RunFolder, observer: Observer) -> RunState:
+    """Start a run, or resume the one in `folder`, and return when it has ended."""
+    with folder.hold():
+        try:
+            config, tasks = _prepare(asked, folder, observer)
+        except BaseException:
+            if not folder.journal.exists():
+                _vacate(folder)
+            raise
+        with closing(Journal(folder)) as journal:
+            journal.record(
+                "launched",
+                version=JOURNAL_VERSION,
+                run_id=journal.state.run_id or secrets.token_hex(8),
+                name=folder.path.name,
+                folder=str(folder.path),
+                host=socket.gethostname(),
+                pid=os.getpid(),
+                preset=config.preset,
+                sources=[without_password(source) for source in config.stream.sources],
+                tasks=tasks,
+                steps=config.run.steps,
+                minutes=config.run.minutes,
+            )
+            _supervise(config, folder, journal, observer)
+            return journal.state
+
+
+def _prepare(asked: Settings, folder: RunFolder, observer: Observer) -> tuple[RunConfig, dict[str, str]]:
+    """The config, and each task's digest. Until a run has a snapshot, nothing about it is fixed."""
+    state = JournalReader(folder).catch_up() if folder.journal.exists() else RunState()
+    stored = stored_settings(folder) if state.snapshots or state.checkpoints else None
+    config = build_config(asked, stored)
+    config = replace(config, stream=resolve_sources(config.stream))
+    tasks = {task.name: task.digest for task in load_tasks(config.evaluate, ranks_snapshots=True)}
+    if config.train.labelled_table:
+        training_rows(config.train.labelled_table, config.evaluate)
+    if stored is None:
+        freeze(config, folder, observer.notify)
+    else:
+        if "lexicon.files" in asked:
+            require_frozen_lexicon(config, folder)
+        freeze_held_out(config, folder)
+    shutil.rmtree(folder.inbox, ignore_errors=True)  # an old `stop` is not meant for this launch
+    folder.inbox.mkdir(mode=0o700)
+    for name in STEERABLE:
+        # A value that was steered live outlasts the same command line, and gives way to a changed one.
+        value = getattr(config.train, name)
+        if stored and value != stored[f"train.{name}"]:
+            post(folder, Command(name, str(value)))
+    store_settings(folder, config)
+    return config, tasks
+
+
+def _vacate(folder: RunFolder) -> None:
+    """A first launch that was refused leaves nothing behind."""
+    shutil.rmtree(folder.frozen, ignore_errors=True)
+    folder.lock.unlink()
+    with contextlib.suppress(OSError):
+        folder.path.rmdir()
+
+
+def _supervise(config: RunConfig, folder: RunFolder, journal: Journal, observer: Observer) -> None:
+    signals, state = StopSignals(), journal.state
+    looked_at = state.kept_snapshots[-1:]
+
+    def after_each_turn() -> None:
+        nonlocal looked_at
+        if state.snapshots[-1:] != looked_at:  # a live stream may by now have given enough held-out text
+            looked_at = state.snapshots[-1:]
+            freeze_held_out(config, folder)
+        observer.update(state)
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(signals.handled())
+            crew = stack.enter_context(_crew(config, folder))
+            stack.enter_context(signals.handled())  # again, because Ray installs a handler of its own
+            outcome = Supervisor(config, folder, journal, crew, signals).run(after_each_turn)
+        except Exception as error:
+            with contextlib.suppress(OSError):  # a full disk must not hide itself
+                journal.record("ended", state="failed", step=state.step, error=str(error) or type(error).__name__)
+            raise
+        journal.record("ended", state=outcome, step=state.step)
+
+
+@contextmanager
+def _crew(config: RunConfig, folder: RunFolder) -> Iterator[Crew]:
+    if config.cluster.serial:
+        from subtone_cluster.serial import SerialCrew
+
+        with closing(SerialCrew(config, folder)) as serial_crew:
+            yield serial_crew
+        return
+
+    from subtone_cluster.ray.session import ray_session
+
+    with ray_session(config.cluster.address) as actor_environment:
+        from subtone_cluster.ray.crew import RayCrew
+
+        with closing(RayCrew(config, folder, actor_environment)) as ray_crew:
+            yield ray_crew

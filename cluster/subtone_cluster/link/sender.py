@@ -1,0 +1,64 @@
+"""A stream worker's end of the link. wire.py describes the protocol."""
+
+import contextlib
+import time
+
+import zmq
+
+from subtone_cluster.link import wire
+from subtone_cluster.link.keys import Keys
+from subtone_cluster.roles.stream import ChunkStream
+
+_HEARTBEAT_SECONDS = 0.25
+_POLL_MILLISECONDS = 25
+
+
+class Sender:
+    def __init__(self, stream: ChunkStream, worker: int, keys: Keys, address: str) -> None:
+        self.address = address
+        self._stream, self._worker = stream, worker
+        self._epoch, self._sent, self._limit = b"", 0, 0
+        self._posted_at, self._posted_exhausted = 0.0, False
+        self._socket = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.curve_serverkey = keys.learner_public
+        self._socket.curve_publickey, self._socket.curve_secretkey = keys.worker_public, keys.worker_secret
+        self._socket.linger = 0
+        self._socket.ipv6 = "[" in address
+        # Without these, a cut link is noticed only after TCP's minutes of retries.
+        self._socket.heartbeat_ivl, self._socket.heartbeat_timeout = 1000, 10_000
+        self._socket.connect(address)
+
+    def work(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            while self._socket.poll(0):
+                self._obey(wire.decode_answer(self._socket.recv()))
+            if self._sent < self._limit and (chunk := self._stream.read()):
+                self._post(wire.encode(chunk))
+                continue
+            if self._exhausted != self._posted_exhausted or time.monotonic() - self._posted_at >= _HEARTBEAT_SECONDS:
+                self._post(b"")
+            self._socket.poll(_POLL_MILLISECONDS)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    @property
+    def _exhausted(self) -> bool:
+        return bool(self._epoch) and self._stream.reader.exhausted
+
+    def _obey(self, answer: wire.Start | wire.Credit) -> None:
+        if isinstance(answer, wire.Credit):
+            if answer.epoch == self._epoch:
+                self._limit = max(self._limit, answer.limit)
+        elif answer.epoch != self._epoch:
+            self._stream.reader.seek(answer.cursors, answer.pass_number)
+            self._epoch, self._sent, self._limit = answer.epoch, 0, 0
+            self._posted_at = 0.0  # ask for credit at once
+
+    def _post(self, chunk: bytes) -> None:
+        post = wire.Post(self._worker, self._epoch, self._sent, self._exhausted, chunk)
+        with contextlib.suppress(zmq.Again):  # the same as a loss in flight
+            self._socket.send(wire.encode(post), zmq.NOBLOCK)
+        self._sent += len(chunk)
+        self._posted_at, self._posted_exhausted = time.monotonic(), post.exhausted

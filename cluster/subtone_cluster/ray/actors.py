@@ -1,0 +1,86 @@
+"""Thin wrappers that put each role in a Ray actor.
+
+An actor works only while the supervisor's call lasts, so one whose supervisor is gone does nothing more. Roles are
+imported inside the actors: the supervisor and the stream workers never load torch.
+"""
+
+import os
+import socket
+from dataclasses import replace
+from typing import Any
+
+import ray
+
+from subtone_cluster.config import RunConfig
+from subtone_cluster.journal.state import Event
+from subtone_cluster.link.keys import Keys
+from subtone_cluster.link.sender import Sender
+from subtone_cluster.roles.evaluator import Job, JobRunner
+from subtone_cluster.roles.orders import Generation, Orders
+from subtone_cluster.roles.stream import ChunkStream
+from subtone_cluster.run_folder import RunFolder
+
+_WORKER_CALL_SECONDS = 1.0
+
+
+class Actor:
+    def __init__(self, config: RunConfig, folder: RunFolder, environment: dict[str, str]) -> None:
+        os.environ.update(environment)
+        self._config, self._folder = config, folder
+
+    def _whereabouts(self) -> dict[str, Any]:
+        return {"pid": os.getpid(), "host": socket.gethostname(), "node": ray.get_runtime_context().get_node_id()}
+
+
+class LearnerActor(Actor):
+    def start(self, generation: Generation, keys: Keys, has_gpu: bool) -> dict[str, Any]:
+        from subtone_cluster.link.receiver import Receiver
+        from subtone_cluster.roles.learner import Learner
+
+        config = self._config
+        if not has_gpu:  # an actor that reserved no GPU can still see one
+            config = replace(config, train=replace(config.train, device="cpu"))
+        receiver = Receiver(ray.util.get_node_ip_address(), keys, config.cluster.workers)
+        self._learner = Learner(config, self._folder, generation, receiver)
+        return self._whereabouts() | {"address": receiver.address}
+
+    def work(self, orders: Orders, num_threads: int) -> list[Event]:
+        import torch
+
+        if torch.get_num_threads() != num_threads:
+            torch.set_num_threads(num_threads)
+        return self._learner.work(orders)
+
+
+class WorkerActor(Actor):
+    def start(self, index: int, keys: Keys) -> dict[str, Any]:
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        self._index, self._keys = index, keys
+        self._stream = ChunkStream(self._config, self._folder, index, self._config.cluster.workers)
+        self._sender: Sender | None = None
+        return self._whereabouts()
+
+    def work(self, learner_address: str) -> list[Event]:
+        if self._sender is None or self._sender.address != learner_address:
+            if self._sender:
+                self._sender.close()
+            self._sender = Sender(self._stream, self._index, self._keys, learner_address)
+        self._sender.work(_WORKER_CALL_SECONDS)
+        return []
+
+
+class EvaluatorActor(Actor):
+    def start(self) -> dict[str, Any]:
+        os.environ.update(CUDA_VISIBLE_DEVICES="", TOKENIZERS_PARALLELISM="false")
+        self._runner: JobRunner | None = None
+        return self._whereabouts()
+
+    def work(self, job: Job | None, num_threads: int) -> list[Event]:
+        """With no job, this only shows that the evaluator is alive."""
+        if job is None:
+            return []
+        import torch
+
+        torch.set_num_threads(num_threads)
+        self._runner = self._runner or JobRunner(self._config, self._folder)
+        return [self._runner.run(job)]

@@ -1,0 +1,144 @@
+"""The learner, workers and evaluators as Ray actors, each with at most one call in flight."""
+
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray._private.state import available_resources_per_node
+from ray.exceptions import RayError, RayTaskError
+
+from subtone_cluster.config import RunConfig
+from subtone_cluster.journal.state import Event
+from subtone_cluster.link.keys import Keys
+from subtone_cluster.ray.actors import Actor, EvaluatorActor, LearnerActor, WorkerActor
+from subtone_cluster.ray.placement import HELPER_CPUS, Node, make_plan
+from subtone_cluster.roles.evaluator import Job
+from subtone_cluster.roles.orders import Generation, Orders
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.supervisor.crew import death
+from subtone_learner.errors import InputError, RunError
+
+_WAIT_SECONDS = 0.1
+_IDLE_CHECK_SECONDS = 1.0
+_EVALUATOR_PATIENCE = 12
+
+
+@dataclass
+class _Member:
+    handle: Any
+    call: Any
+    """The call in flight, or None."""
+    called_at: float
+    whereabouts: dict[str, Any] | None = None
+    """What its `start` call returned."""
+    job: Job | None = None
+    """An evaluator's job, from when it is given until it is answered."""
+
+
+class RayCrew:
+    def __init__(self, config: RunConfig, folder: RunFolder, actor_environment: dict[str, str]) -> None:
+        nodes = [Node(free.get("CPU", 0), free.get("GPU", 0)) for free in available_resources_per_node().values()]
+        self._plan = make_plan(config.cluster, config.train.device, nodes)
+        self._cluster = config.cluster
+        self._actor_arguments = (config, folder, actor_environment)
+        self._keys = Keys.generate()
+        self._members: dict[tuple[str, int], _Member] = {}
+        self._training = True
+        self.num_evaluators = config.cluster.evaluators
+        self.cores_shared_with_evaluators = None if self._plan.learner_gpus else sum(node.cpus for node in nodes)
+
+    def start_learner(self, generation: Generation) -> None:
+        gpus = self._plan.learner_gpus
+        options = {"num_cpus": self._plan.learner_cpus, "num_gpus": gpus}
+        self._start(("learner", 0), LearnerActor, options, generation, self._keys, bool(gpus))
+        # Only now, so that the small actors cannot take the one place where the learner fits.
+        for role, count in (("worker", self._cluster.workers), ("evaluator", self._cluster.evaluators)):
+            for index in range(count):
+                if (role, index) not in self._members:
+                    self.restart(role, index)
+
+    def restart(self, role: str, index: int) -> None:
+        options = {"num_cpus": HELPER_CPUS, "scheduling_strategy": "SPREAD"}
+        if role == "worker":
+            self._start((role, index), WorkerActor, options, index, self._keys)
+        else:
+            self._start((role, index), EvaluatorActor, options)
+
+    def evaluate(self, index: int, job: Job) -> None:
+        self._members["evaluator", index].job = job
+
+    def advance(self, orders: Orders) -> list[Event]:
+        for (role, _), member in self._members.items():
+            if member.call is None and (call := self._next_call(role, member, orders)):
+                member.call, member.called_at = call, time.monotonic()
+        calls = [member.call for member in self._members.values() if member.call]
+        if not calls:
+            time.sleep(_WAIT_SECONDS)
+            return []
+        answered, _ = ray.wait(calls, timeout=_WAIT_SECONDS)
+        reports = []
+        for (role, index), member in self._members.items():
+            if member.call in answered:
+                reports += self._take_answer(role, index, member)
+            elif member.call and self._has_hung(member):
+                seconds = time.monotonic() - member.called_at
+                what = "gave no answer" if member.whereabouts else "was not placed and started"
+                return [*reports, death(role, index, f"it {what} in {seconds:.0f} s")]
+        return reports
+
+    def actors(self) -> list[dict[str, Any]]:
+        return [
+            {"role": role, "index": index, "pid": member.whereabouts["pid"], "host": member.whereabouts["host"]}
+            for (role, index), member in self._members.items()
+            if member.whereabouts
+        ]
+
+    def close(self) -> None:
+        for member in self._members.values():
+            ray.kill(member.handle)
+
+    def _start(self, key: tuple[str, int], actor: type[Actor], options: dict[str, Any], *arguments: object) -> None:
+        if key in self._members:
+            ray.kill(self._members[key].handle)
+        handle: Any = ray.remote(actor).options(**options).remote(*self._actor_arguments)
+        self._members[key] = _Member(handle, handle.start.remote(*arguments), time.monotonic())
+
+    def _next_call(self, role: str, member: _Member, orders: Orders) -> Any:
+        learner = self._members["learner", 0].whereabouts
+        if role == "evaluator":
+            if member.job or time.monotonic() - member.called_at >= _IDLE_CHECK_SECONDS:
+                threads = 1 if self._training else self._plan.learner_threads(0)
+                return member.handle.work.remote(member.job, threads)
+        elif self._training and learner:
+            if role == "worker":
+                return member.handle.work.remote(learner["address"])
+            scoring_on = [each.whereabouts["node"] for each in self._members.values() if each.job and each.whereabouts]
+            busy = scoring_on.count(learner["node"])
+            return member.handle.work.remote(orders, self._plan.learner_threads(busy))
+        return None
+
+    def _take_answer(self, role: str, index: int, member: _Member) -> list[Event]:
+        call, member.call = member.call, None
+        try:
+            answer = ray.get(call)
+        except RayTaskError as error:
+            if isinstance(error.cause, InputError | RunError):
+                raise error.cause from None  # a restart would meet the same cause
+            return [death(role, index, traceback.format_exception_only(error.cause)[-1].strip(), error.traceback_str)]
+        except RayError as error:
+            return [death(role, index, "its process ended", str(error))]
+        if member.whereabouts is None:
+            member.whereabouts = answer
+            return []
+        reports: list[Event] = answer
+        if role == "evaluator" and reports:
+            member.job = None
+            return [report | {"index": index} for report in reports]
+        self._training &= not any(report["type"] == "done" for report in reports)
+        return reports
+
+    def _has_hung(self, member: _Member) -> bool:
+        patience = _EVALUATOR_PATIENCE if member.job else 1
+        return time.monotonic() - member.called_at > patience * self._cluster.hang_seconds

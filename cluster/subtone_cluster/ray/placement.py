@@ -1,0 +1,54 @@
+"""How many CPUs each actor reserves. Ray lets an actor that does not fit wait for ever, so that is settled first."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from subtone_cluster.config import ClusterConfig
+from subtone_learner.errors import InputError
+
+HELPER_CPUS = 0.25
+"""Reserved for each worker and evaluator: both are idle most of the time."""
+_MIN_LEARNER_CPUS = 0.5
+_MAX_LEARNER_CPUS = 8
+_GPU_LEARNER_CPUS = 2
+
+
+@dataclass(frozen=True)
+class Node:
+    """What is free on one node."""
+
+    cpus: float
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    learner_cpus: float
+    learner_gpus: int
+    node_cpus: int
+    """The free cores of the learner's node, which its evaluators may share."""
+
+    def learner_threads(self, busy_evaluators: int) -> int:
+        """Threads that must wait for a core make the others spin, so the learner leaves one to each evaluator."""
+        return max(1, min(math.ceil(self.learner_cpus), self.node_cpus - busy_evaluators))
+
+
+def make_plan(cluster: ClusterConfig, device: str, nodes: Sequence[Node]) -> Plan:
+    gpu_nodes = [node for node in nodes if node.gpus >= 1] if device != "cpu" else []
+    if device.startswith("cuda") and not gpu_nodes:
+        raise InputError(f"train.device is {device!r}, but Ray has no free GPU: set it to auto or cpu")
+    home = max(gpu_nodes or nodes, key=lambda node: node.cpus)
+    room_elsewhere = sum(node.cpus // HELPER_CPUS for node in nodes if node is not home)
+    num_helpers = cluster.workers + cluster.evaluators
+    left = home.cpus - HELPER_CPUS * max(0, num_helpers - room_elsewhere)
+    most = _GPU_LEARNER_CPUS if gpu_nodes else _MAX_LEARNER_CPUS
+    learner_cpus = cluster.learner_cpus or max(_MIN_LEARNER_CPUS, min(left, most))
+    if learner_cpus > left:
+        raise InputError(
+            f"the plan needs {learner_cpus + HELPER_CPUS * num_helpers:g} CPUs ({learner_cpus:g} on one node for the "
+            f"learner, and {HELPER_CPUS} each for {cluster.workers} workers and {cluster.evaluators} evaluators), but "
+            f"Ray has {' + '.join(f'{node.cpus:g}' for node in nodes)} free: "
+            "lower cluster.workers, cluster.evaluators or cluster.learner_cpus"
+        )
+    return Plan(learner_cpus, int(bool(gpu_nodes)), math.ceil(home.cpus))

@@ -1,0 +1,109 @@
+"""Start a private Ray that stays on this machine, or join the user's cluster.
+
+Left to its defaults, a local Ray listens on every interface and asks cloud metadata addresses where it is. Ray reads
+the switches for both when it is imported, so this module imports it late, and must be the first to.
+"""
+
+import contextlib
+import logging
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from subtone_learner.errors import InputError, RunError
+
+_OBJECT_STORE_BYTES = 80 << 20
+"""About Ray's minimum: text travels over ZeroMQ and weights through the run folder."""
+_STARTING_RAY = "SUBTONE_STARTING_RAY"
+
+
+@contextmanager
+def ray_session(address: str | None) -> Iterator[dict[str, str]]:
+    """Connects this process to Ray, and yields environment variables that each actor must set."""
+    # Inside a Ray job, the job's own cluster is the one to use. A stray RAY_ADDRESS is not a request to join one.
+    if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+        address = "auto"
+    with _private_ray() if address is None else _joined_cluster(address) as actor_environment:
+        yield actor_environment
+
+
+@contextmanager
+def _joined_cluster(address: str) -> Iterator[dict[str, str]]:
+    import ray
+
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address} ({error}): check --address") from error
+    try:
+        yield {}
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private_ray() -> Iterator[dict[str, str]]:
+    switches = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every port on loopback
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # other users of this machine can reach loopback
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+    # Ray's Unix sockets live here, and their paths are limited to about 100 bytes, so TMPDIR will not do.
+    scratch = tempfile.TemporaryDirectory(prefix="subtone-", dir="/tmp", ignore_cleanup_errors=True)
+    with scratch as home, _environment(switches):
+        import ray
+        from ray._private.ray_constants import ENABLE_RAY_CLUSTER
+
+        if ENABLE_RAY_CLUSTER:
+            raise RunError("Ray was imported before Subtone could confine it to loopback: use a fresh process")
+        # Ray asks the metadata addresses only when its home folder lacks this file.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        real_home, not_rays = str(Path.home()), set(psutil.Process().children(recursive=True))
+        try:
+            with _environment({"HOME": home, _STARTING_RAY: "1"}):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    _temp_dir=home,
+                )
+            yield {"HOME": real_home}
+        finally:
+            processes = set(psutil.Process().children(recursive=True)) - not_rays
+            ray.shutdown()
+            for process in processes:  # shutdown() returns while some of its agents and workers still live
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _leave_process_group() -> None:
+    """`timeout` and job control signal a whole process group, which would end Ray before the last checkpoint."""
+    if _STARTING_RAY in os.environ:
+        os.setpgid(0, 0)
+
+
+if sys.platform == "linux":  # elsewhere Ray relies on the shared group to end its processes with ours
+    os.register_at_fork(after_in_child=_leave_process_group)

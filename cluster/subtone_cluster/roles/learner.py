@@ -1,0 +1,187 @@
+"""The learner's loop: take text in, step, save, obey orders, report. It knows nothing of Ray or sockets."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from subtone_learner.steering import STEERABLE
+from subtone_learner.trainer import Diverged, Trainer
+
+from subtone_cluster.config import RunConfig
+from subtone_cluster.journal.state import Event
+from subtone_cluster.roles.intake import Feed, Intake
+from subtone_cluster.roles.orders import Generation, Orders
+from subtone_cluster.roles.saver import Saver
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.sources import is_live
+from subtone_cluster.supervisor.crew import death
+from subtone_learner.checkpoint import CorruptCheckpoint, read_checkpoint, write_checkpoint
+from subtone_learner.errors import InputError, RunError
+from subtone_workers.evaluate.tables import training_rows
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+
+_WORK_SECONDS = 0.25
+"""How long the learner trains between looks at its orders."""
+_WAIT_SECONDS = 0.05
+_METRICS_SECONDS = 1.0
+
+
+class Learner:
+    def __init__(self, config: RunConfig, folder: RunFolder, generation: Generation, feed: Feed) -> None:
+        self._config, self._feed, self._live = config, feed, is_live(config.stream)
+        categories = Lexicon.load(folder.lexicon).categories
+        labelled = training_rows(config.train.labelled_table, config.evaluate) if config.train.labelled_table else None
+        self._trainer = Trainer(config.learner, folder.frozen, categories, labelled)
+        self._intake = Intake(self._trainer.buffer, categories)
+        self._saver = Saver(generation.staging)
+        self._reports: list[Event] = []
+        self._last_command = 0
+        self.ended = False
+        self._restore(generation.checkpoints)
+
+        self._checkpointed = self._progress()
+        self._measured_at = self._checkpointed_at = self._snapshot_at = time.monotonic()
+        self._measured_pairs, self._seconds_waiting = self._trainer.pairs_trained, 0.0
+        self._snapshot_step = self._trainer.step
+        if self._trainer.step == 0:
+            self._saver.save("snapshot", 0, self._trainer.snapshot())
+
+    def work(self, orders: Orders) -> list[Event]:
+        """Train for a moment, and return what there is to report. The last report of all is `done`."""
+        for command in orders.commands:
+            self._obey(command)
+        deadline = time.monotonic() + _WORK_SECONDS
+        if orders.end:
+            self._end()
+        try:
+            while not (self.ended or self._reports) and time.monotonic() < deadline:
+                self._turn(orders.paused)
+        except Diverged as error:
+            return [death("learner", 0, str(error))]  # its successor starts from the last checkpoint
+        reports, self._reports = self._reports, []
+        return [*reports, *self._intake.take_skipped(), *self._saver.take_saved()]
+
+    def close(self) -> None:
+        self._saver.close()
+
+    def _turn(self, paused: bool) -> None:
+        intake, buffer, run = self._intake, self._intake.buffer, self._config.run
+        if run.steps is not None and self._trainer.step >= run.steps:
+            return self._end()
+        self._feed.deliver(intake, 0.0)
+        pass_is_read = self._feed.has_finished(intake.ledger.pass_number)
+        if pass_is_read and buffer.caught_up() and not paused:
+            if run.has_budget and intake.pass_has_text:
+                return intake.begin_next_pass()
+            if not self._live:
+                return self._end_of_input()
+        if not paused and buffer.can_sample(input_ended=pass_is_read and not self._live):
+            self._trainer.train_step()
+        else:
+            began = time.monotonic()
+            self._feed.deliver(intake, _WAIT_SECONDS)
+            self._seconds_waiting += 0.0 if paused else time.monotonic() - began
+        self._save_if_due()
+        if time.monotonic() - self._measured_at >= _METRICS_SECONDS:
+            self._measure()
+        return None
+
+    def _obey(self, command: Event) -> None:
+        if command["seq"] <= self._last_command:
+            return
+        self._last_command = command["seq"]
+        if command["name"] in STEERABLE:
+            self._trainer.steer(command["name"], command["value"])
+        elif command["name"] == "snapshot":
+            self._save(with_snapshot=True)
+        self._report(
+            "applied",
+            **{key: command[key] for key in ("id", "name", "value")},
+            values={"lambda": self._trainer.current_lambda},
+        )
+
+    def _end_of_input(self) -> None:
+        if not self._intake.counts["sentences_admitted"]:
+            raise InputError("the sources gave no sentence to train on: `subtone inspect` shows what was skipped")
+        self._end()
+
+    def _end(self) -> None:
+        if self.ended:
+            return
+        self.ended = True
+        self._measure()
+        self._save(with_snapshot=True)
+        self._reports += [*self._intake.take_skipped(), *self._saver.take_saved(wait=True)]
+        self._report("done")
+
+    def _save_if_due(self) -> None:
+        step, now, run = self._trainer.step, time.monotonic(), self._config.run
+        if every := self._config.steps_per_snapshot:
+            snapshot_is_due = step % every == 0
+        else:
+            snapshot_is_due = now - self._snapshot_at >= run.snapshot_seconds and not self._saver.busy
+        if snapshot_is_due and step != self._snapshot_step:
+            self._save(with_snapshot=True)
+            self._snapshot_step = step
+        elif now - self._checkpointed_at >= run.checkpoint_seconds and not self._saver.busy:
+            self._save(with_snapshot=False)
+
+    def _save(self, *, with_snapshot: bool) -> None:
+        """The checkpoint goes first, so that a crash never has to take a published snapshot back."""
+        self._reports += self._saver.take_saved(wait=True)  # at most one copy of the state waits in memory
+        step, self._checkpointed_at = self._trainer.step, time.monotonic()
+        if self._progress() != self._checkpointed:
+            self._checkpointed = self._progress()
+            state = {"trainer": self._trainer.state(), "intake": self._intake.state(), "command": self._last_command}
+            self._saver.save("checkpoint", step, partial(write_checkpoint, state=state))
+        if with_snapshot:
+            self._snapshot_at = self._checkpointed_at
+            self._saver.save("snapshot", step, self._trainer.snapshot())
+
+    def _progress(self) -> tuple[int, int]:
+        return self._trainer.step, self._intake.counts["sentences_admitted"]
+
+    def _restore(self, checkpoints: Sequence[Path]) -> None:
+        problems: dict[str, str] = {}
+        for checkpoint in checkpoints:
+            try:
+                state = read_checkpoint(checkpoint)
+            except CorruptCheckpoint as error:
+                problems[checkpoint.name] = str(error)
+                continue
+            self._trainer.restore(state["trainer"])
+            self._intake.restore(state["intake"])
+            self._last_command = state["command"]
+            break
+        if problems and len(problems) == len(checkpoints):
+            raise RunError(f"no checkpoint can be read ({'; '.join(problems.values())}): the snapshots still load")
+        self._report(
+            "restored",
+            settings=self._trainer.settings(),
+            values=self._totals() | self._intake.totals(),
+            device=str(self._trainer.device),
+            unusable_checkpoints=problems,
+        )
+
+    def _totals(self) -> dict[str, float]:
+        return {"pairs_trained": self._trainer.pairs_trained, "lambda": self._trainer.current_lambda}
+
+    def _measure(self) -> None:
+        now, pairs = time.monotonic(), self._trainer.pairs_trained
+        seconds = max(now - self._measured_at, 1e-6)
+        rates = {
+            "pairs_per_second": (pairs - self._measured_pairs) / seconds,
+            "waiting_share": self._seconds_waiting / seconds,
+        }
+        values = self._trainer.take_metrics() | self._intake.take_metrics() | self._feed.metrics() | rates
+        self._report("metrics", values={name: _short(value) for name, value in (values | self._totals()).items()})
+        self._measured_at, self._measured_pairs, self._seconds_waiting = now, pairs, 0.0
+
+    def _report(self, type: str, **fields: object) -> None:
+        self._reports.append({"type": type, "step": self._trainer.step, **fields})
+
+
+def _short(value: float) -> float:
+    """Five digits keep the journal small. Counts stay exact."""
+    return value if isinstance(value, int) else float(f"{value:.5g}")

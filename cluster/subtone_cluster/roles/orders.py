@@ -1,0 +1,27 @@
+"""What the supervisor tells a learner."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from subtone_cluster.journal.state import Event
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One start of the learner."""
+
+    number: int
+    staging: Path
+    """The only folder that it writes to."""
+    checkpoints: tuple[Path, ...]
+    """To restore from, newest first."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    """The state that the learner should be in, rather than a change, so that repeating them is harmless."""
+
+    commands: tuple[Event, ...] = ()
+    """Journal events, in order. The learner obeys those newer than the last that it has obeyed."""
+    paused: bool = False
+    end: bool = False

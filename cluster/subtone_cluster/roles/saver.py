@@ -1,0 +1,42 @@
+"""Writes checkpoints and snapshots to a generation's staging folder while training goes on."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from subtone_cluster.atomic import sync
+from subtone_cluster.journal.state import Event
+
+
+class Saver:
+    def __init__(self, staging: Path) -> None:
+        self._staging = staging
+        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="saver")
+        self._pending: deque[Future[Event]] = deque()
+        self._num_saves = 0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._pending)
+
+    def save(self, kind: str, step: int, write: Callable[[Path], None]) -> None:
+        self._num_saves += 1
+        self._pending.append(self._thread.submit(_write, kind, step, write, self._staging / str(self._num_saves)))
+
+    def take_saved(self, *, wait: bool = False) -> list[Event]:
+        """A report for each finished save, in order. A failed one raises here."""
+        saved = []
+        while self._pending and (wait or self._pending[0].done()):
+            saved.append(self._pending.popleft().result())
+        return saved
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+
+def _write(kind: str, step: int, write: Callable[[Path], None], folder: Path) -> Event:
+    write(folder)
+    for path in (*folder.rglob("*"), folder):
+        sync(path)
+    return {"type": "saved", "kind": kind, "step": step, "path": str(folder)}

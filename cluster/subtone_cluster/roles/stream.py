@@ -1,0 +1,18 @@
+"""One worker's share of the stream, as chunks."""
+
+from subtone_cluster.config import RunConfig
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.sources import open_reader
+from subtone_learner.chunk import Chunk
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+from subtone_workers.stream.packing import Packer
+
+
+class ChunkStream:
+    def __init__(self, config: RunConfig, folder: RunFolder, worker: int = 0, num_workers: int = 1) -> None:
+        self.reader = open_reader(config.stream, config.seed, worker, num_workers)
+        self._packer = Packer(Lexicon.load(folder.lexicon), folder.tokenizer, config.model.max_tokens)
+
+    def read(self) -> Chunk | None:
+        passage = self.reader.read()
+        return None if passage is None else self._packer.chunk(passage)

@@ -1,0 +1,34 @@
+"""What a supervisor needs from whatever runs its learner, workers and evaluators."""
+
+from typing import Any, Protocol
+
+from subtone_cluster.journal.state import Event
+from subtone_cluster.roles.evaluator import Job
+from subtone_cluster.roles.orders import Generation, Orders
+
+
+class Crew(Protocol):
+    num_evaluators: int
+    cores_shared_with_evaluators: float | None
+    """The cores that evaluation takes from training. None if it takes none, or must not depend on the clock."""
+
+    def start_learner(self, generation: Generation) -> None:
+        """Start the learner, in place of any earlier one."""
+
+    def restart(self, role: str, index: int) -> None:
+        """Replace a worker or an evaluator."""
+
+    def evaluate(self, index: int, job: Job) -> None:
+        """Give a job to an idle evaluator. A later `evaluated` report with this index answers it."""
+
+    def advance(self, orders: Orders) -> list[Event]:
+        """Let the actors work for a moment, and return their reports. A lost actor gives a `died` report."""
+
+    def actors(self) -> list[dict[str, Any]]:
+        """The `role`, `index`, `pid` and `host` of each actor that has started."""
+
+    def close(self) -> None: ...
+
+
+def death(role: str, index: int, reason: str, details: str = "") -> Event:
+    return {"type": "died", "role": role, "index": index, "reason": reason, "details": details}

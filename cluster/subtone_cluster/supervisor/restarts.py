@@ -1,0 +1,23 @@
+"""Counts actors' deaths, and fails the run when one keeps dying."""
+
+import time
+from collections import defaultdict
+
+from subtone_learner.errors import RunError
+
+_WINDOW_SECONDS = 600
+
+
+class Restarts:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._times: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+
+    def count(self, role: str, index: int) -> int:
+        return len(self._times[role, index])
+
+    def allow(self, role: str, index: int, reason: str) -> None:
+        now, times = time.monotonic(), self._times[role, index]
+        if sum(now - each < _WINDOW_SECONDS for each in times) >= self._limit:
+            raise RunError(f"the {role} failed {self._limit + 1} times in ten minutes, last with: {reason}")
+        times.append(now)

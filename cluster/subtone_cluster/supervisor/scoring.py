@@ -1,0 +1,77 @@
+"""Decides what the evaluators do next. They never hold the learner up: when they lag, they skip to the newest."""
+
+import time
+from collections.abc import Collection
+
+from subtone_cluster.journal.state import HELD_OUT, RunState, Snapshot
+from subtone_cluster.roles.evaluator import Job
+
+
+class Scoring:
+    def __init__(self, num_evaluators: int, affordable_cores: float | None) -> None:
+        self.running: dict[int, Job] = {}
+        """By evaluator."""
+        self._num_evaluators = num_evaluators
+        self._affordable_cores = affordable_cores
+        self._requested: list[Job] = []
+        self._tried: set[tuple[Job, bool]] = set()
+        self._rested_at = 0.0
+
+    @property
+    def steps_in_use(self) -> set[int]:
+        return {job.step for job in (*self.running.values(), *self._requested) if job.step is not None}
+
+    def request(self, job: Job) -> None:
+        if job not in self._requested:
+            self._requested.append(job)
+
+    def assign(self, state: RunState, *, has_held_out: bool, training: bool) -> dict[int, Job]:
+        """Jobs for the idle evaluators, by evaluator."""
+        assigned = {}
+        for index in set(range(self._num_evaluators)) - set(self.running):
+            if job := self._next_job(state, has_held_out, training):
+                assigned[index] = self.running[index] = job
+                self._tried.add((job, has_held_out))
+        return assigned
+
+    def finish(self, index: int, seconds: float) -> Job:
+        if self._affordable_cores is not None:
+            began = time.monotonic() - seconds
+            self._rested_at = max(self._rested_at, began) + seconds / self._affordable_cores
+        return self.running.pop(index)
+
+    def abandon(self, index: int) -> None:
+        """Its evaluator died, so the job is given out again."""
+        if job := self.running.pop(index, None):
+            self.request(job)
+
+    def undo_after(self, step: int) -> list[int]:
+        """Forget the snapshots that a rollback undid, and return the evaluators that are scoring one."""
+
+        def undone(job: Job) -> bool:
+            return job.step is not None and job.step > step
+
+        self._requested = [job for job in self._requested if not undone(job)]
+        self._tried = {each for each in self._tried if not undone(each[0])}
+        interrupted = [index for index, job in self.running.items() if undone(job)]
+        for index in interrupted:
+            del self.running[index]
+        return interrupted
+
+    def _next_job(self, state: RunState, has_held_out: bool, training: bool) -> Job | None:
+        if self._requested:
+            return self._requested.pop(0)
+        tasks = {*state.tasks, *([HELD_OUT] if has_held_out else [])}
+        kept = state.kept_snapshots
+        wanted = _unscored(kept[:1], tasks)
+        if state.tasks and not (
+            state.baselines and all(state.tasks.keys() <= set(each) for each in state.baselines.values())
+        ):
+            wanted.append(Job(None))
+        if not training or time.monotonic() >= self._rested_at:
+            wanted += _unscored(kept[-1:], tasks)
+        return next((job for job in wanted if (job, has_held_out) not in self._tried), None)
+
+
+def _unscored(snapshots: Collection[Snapshot], tasks: set[str]) -> list[Job]:
+    return [Job(snapshot.step) for snapshot in snapshots if not tasks <= snapshot.scores.keys()]

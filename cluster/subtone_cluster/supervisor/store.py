@@ -1,0 +1,87 @@
+"""Publishes what a learner has staged, and deletes what the journal no longer names."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from subtone_cluster.atomic import rename_durably
+from subtone_cluster.journal.state import RunState
+from subtone_cluster.journal.writer import Journal
+from subtone_cluster.roles.orders import Generation
+from subtone_cluster.run_folder import RunFolder
+
+
+class Store:
+    def __init__(self, folder: RunFolder, journal: Journal, keep_snapshots: int) -> None:
+        self._folder, self._journal, self._keep_snapshots = folder, journal, keep_snapshots
+        folder.snapshots.mkdir(exist_ok=True)
+        for private in (folder.checkpoints, folder.staging):
+            private.mkdir(mode=0o700, exist_ok=True)
+
+    def begin_generation(self) -> Generation:
+        state = self._journal.state
+        self._journal.record("generation", generation=state.generation + 1)
+        self.clear_staging()
+        staging = self._folder.staging / str(state.generation)
+        staging.mkdir()
+        checkpoints = tuple(self._folder.checkpoints / each["name"] for each in reversed(state.checkpoints))
+        return Generation(state.generation, staging, checkpoints)
+
+    def clear_staging(self) -> None:
+        for stale in self._folder.staging.iterdir():
+            shutil.rmtree(stale, ignore_errors=True)  # a replaced learner may still be writing there
+
+    def publish_checkpoint(self, staged: Path, step: int) -> None:
+        name = f"step-{step:09d}-event-{self._journal.state.seq + 1}"
+        rename_durably(staged, self._folder.checkpoints / name)
+        self._journal.record("checkpoint", step=step, name=name)
+        self.sweep()
+
+    def publish_snapshot(self, staged: Path, step: int) -> None:
+        if self._journal.state.snapshot_at(step):
+            shutil.rmtree(staged)  # the same weights, and a published snapshot never changes
+            return
+        rename_durably(staged, self._folder.snapshot(step))
+        self._journal.record("snapshot", step=step)
+
+    def thin(self, in_use: Collection[int]) -> None:
+        keep = self._folder.pinned_steps() | set(in_use)
+        for step in steps_to_remove(self._journal.state, keep, self._keep_snapshots):
+            self._journal.record("snapshot_removed", step=step)
+            shutil.rmtree(self._folder.snapshot(step), ignore_errors=True)
+
+    def sweep(self) -> None:
+        """Make the folders agree with the journal, after a crash, a rollback or a new checkpoint."""
+        state, folder = self._journal.state, self._folder
+        named = {folder.checkpoints / each["name"] for each in state.checkpoints}
+        named |= {folder.snapshot(each.step) for each in state.kept_snapshots}
+        for step in folder.pinned_steps():
+            if folder.snapshot(step) not in named and folder.snapshot(step).exists():
+                # A rollback undid it, and its step will be trained again. The user still wants the model.
+                folder.snapshot(step).rename(folder.pins / f"undone-step-{step}-generation-{state.generation}")
+                (folder.pins / str(step)).unlink()
+        for path in {*folder.checkpoints.glob("step-*"), *folder.snapshots.glob("step-" + "[0-9]" * 9)} - named:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def steps_to_remove(state: RunState, keep: Collection[int], num_others: int) -> list[int]:
+    """Leave step 0, the latest, the best overall and for each task, `keep`, and a history that thins with age."""
+    kept, best = state.kept_snapshots, state.best_snapshot()
+    if best is None:
+        return []
+    steps = [snapshot.step for snapshot in kept]
+    protected = {steps[0], steps[-1], best.step, *keep}
+    for task in {task for snapshot in kept for task in snapshot.scores}:
+        scored = [
+            (each.scores[task]["validation"], each.step) for each in kept if "validation" in each.scores.get(task, {})
+        ]
+        if scored:
+            protected.add(max(scored)[1])
+
+    def gap_for_its_age(index: int) -> float:
+        return (steps[index + 1] - steps[index - 1]) / (steps[-1] - steps[index - 1]) ** 0.5
+
+    removed = []
+    while len(others := [index for index, step in enumerate(steps) if step not in protected]) > num_others:
+        removed.append(steps.pop(min(others, key=gap_for_its_age)))
+    return removed

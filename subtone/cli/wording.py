@@ -1,0 +1,37 @@
+"""How a run's numbers are named and written, in the progress display, the summary and `status`."""
+
+from subtone_cluster.journal.state import HELD_OUT, RunState, Snapshot
+
+_LOSSES = {"context_loss": "L1", "affect_loss": "L2", "vq_loss": "VQ-VAE"}
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def training_line(state: RunState) -> str:
+    metrics = state.metrics
+    parts = [f"step {state.step:,}"]
+    if state.live and (recent := state.history.points[-5:]):
+        parts.append(f"{sum(point.values['pairs_per_second'] for point in recent) / len(recent):,.0f} pairs/s")
+    parts += [f"{name} {metrics[key]:.3f}" for key, name in _LOSSES.items() if key in metrics]
+    if "lambda" in metrics:
+        parts.append(f"λ {metrics['lambda']:.2f}")
+    return "  ".join(parts)
+
+
+def score_line(state: RunState) -> str:
+    """The latest scored snapshot's headline figures."""
+    scored = next((snapshot for snapshot in reversed(state.snapshots) if snapshot.scores), None)
+    return f"step {scored.step:,}: {', '.join(_headlines(state, scored))}" if scored else "no score yet"
+
+
+def _headlines(state: RunState, snapshot: Snapshot) -> list[str]:
+    wanted = [(task, "mean_recall", f"{task} mean recall") for task in state.tasks]
+    wanted.append((HELD_OUT, "next_sentence_loss", "held-out next-sentence loss"))
+    return [
+        f"{name} {snapshot.scores[task][metric]:.3f}"
+        for task, metric, name in wanted
+        if metric in snapshot.scores.get(task, {})
+    ]
