@@ -1,0 +1,136 @@
+"""Where sentences end: inside a turn, and at the edge between two cues."""
+
+import re
+from collections.abc import Sequence
+
+MAX_SENTENCE_LENGTH = 600
+"""Characters. Longer text with no sentence end is cut between words."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_TITLES = _words(
+    "mr mrs ms messrs mme mlle dr prof rev fr st mt ft sgt cpl pvt lt capt cmdr maj col gen adm gov sen supt insp det"
+    " vs v e.g i.e cf approx"
+)
+_SHORTENINGS = _words("etc jr sr inc ltd co corp bros dept ave blvd vol ep pt lbs oz feb aug sept oct nov dec")
+# Words that get a capital only at the start of a sentence.
+_OPENERS = _words(
+    "A About Actually After Ah All Also Alright An And Any Anyway Are As At Because Before But By Can Come Could Did"
+    " Didn Do Does Doesn Even Every Everybody For From Get Give Go Good Had Has Have He Hello Her Here Hey Hi His How"
+    " If In Is Isn It Just Let Like Listen Look Maybe My Never No Nobody Not Nothing Now Of Oh OK Okay On One Or Our"
+    " Please Really Right See She Should So Some Somebody Sorry Sure Take Tell Thank Thanks That The Their Then There"
+    " These They This Those To Uh Um Wait Was We Well Were What When Where Which Who Why With Would Wow Yeah Yes You"
+    " Your"
+)
+_NEVER_LAST = _words("a an the and but or of to with from my your our their than if because")
+
+_CLOSERS = "\"'”’»)]"
+_LEADERS = "\"'“‘«(¿¡"
+_DASHES = "-–—"
+_ELLIPSES = ("..", "…")
+_END = re.compile(
+    r"[.?!…。？！](?<![.?!…。？！].)[.?!…。？！]*+[\"'”’»)\]]*+(?: (?=\S)|(?=[A-Z][a-z])|(?<=[。？！])(?=.))"
+)
+_FIRST_WORD = re.compile(r"[\"'“‘«(¿¡.… ]*+(\w*)")
+_INITIALS = re.compile(r"(?:[a-zA-Z]{1,2}\.)+[a-zA-Z]|[A-HJ-Z]")
+
+
+def split_sentences(text: str) -> list[str]:
+    sentences: list[str] = []
+    start = 0
+    for end in _END.finditer(text):
+        if _ends_sentence(text, start, end):
+            sentences.append(text[start : end.end()].rstrip())
+            start = end.end()
+    if not sentences and len(text) <= MAX_SENTENCE_LENGTH:
+        return [text]
+    sentences.append(text[start:])
+    if len(text) > MAX_SENTENCE_LENGTH:
+        return [piece for sentence in sentences for piece in _cut_to_length(sentence)]
+    return sentences
+
+
+def is_finished(text: str) -> bool:
+    """Whether no later cue can go on with this sentence."""
+    bare = text.rstrip(_CLOSERS)
+    if bare.endswith("."):
+        return not bare.endswith("..") and _last_word(bare, len(bare) - 1).lower() not in _TITLES
+    return bare.endswith(("?", "!", "。", "？", "！"))
+
+
+def goes_on(text: str, following: str, is_new_turn: bool, is_prompt: bool) -> bool:
+    """Whether the next cue completes unfinished `text`. It `is_prompt` if it comes with hardly a pause."""
+    word = _first_word(following, 0)
+    resumes = word[:1].islower()
+    if is_new_turn:
+        return resumes and text[-1] in _DASHES + ","  # Some subtitlers mark a continued sentence with dashes.
+    if resumes or following.lstrip(_LEADERS).startswith(_ELLIPSES):
+        return True
+    if text[-1] in _DASHES or text.rstrip(_CLOSERS).endswith(_ELLIPSES):
+        return False
+    if text[-1] == "." or _last_word(text, len(text)).lower() in _NEVER_LAST:
+        return True
+    if text.isupper():
+        return is_prompt and following.isupper()
+    return is_prompt and (text[-1] in ",;:" or word not in _OPENERS)
+
+
+def join(pieces: Sequence[str]) -> str:
+    """One sentence from its cues' pieces, less the ellipses that only led from one cue to the next."""
+    text = pieces[0]
+    for piece in pieces[1:]:
+        if piece.startswith(_ELLIPSES):
+            piece = piece.lstrip(".… ")
+            text = text.rstrip(".… ") if text.endswith(_ELLIPSES) else text
+        text = f"{text} {piece}"
+    return text
+
+
+def _ends_sentence(text: str, start: int, end: re.Match[str]) -> bool:
+    mark = end[0].rstrip()
+    word = _first_word(text, end.end())
+    if not word:
+        return False  # An emoticon belongs to the sentence before it.
+    if end.start() == start or text[start : end.start()].strip(_LEADERS) == "":
+        return False
+    if mark[0] in "。？！":
+        return True
+    if end[0][-1] != " " or mark.rstrip(_CLOSERS).endswith(_ELLIPSES):
+        return word in _OPENERS and (len(mark) > 1 or _last_word(text, end.start())[-2:].islower())
+    if mark[-1] in _CLOSERS and word[0].islower():
+        return False
+    last = _last_word(text, end.start())
+    if last.lower() == word.lower() and text.startswith(mark[0], end.end() + len(word)):
+        return not text.startswith(last, start)  # "No. No." is one utterance.
+    if mark != ".":
+        return True
+    if last.lower() in _TITLES:
+        return False
+    if last.lower() in _SHORTENINGS or _INITIALS.fullmatch(last):
+        return word == "I" or (word in _OPENERS and word != "A")
+    return not (last == "No" and word[0].isdigit() and end.start() - start > len(last))
+
+
+def _first_word(text: str, start: int) -> str:
+    match = _FIRST_WORD.match(text, start)
+    assert match
+    return match[1]
+
+
+def _last_word(text: str, end: int) -> str:
+    earliest = max(0, end - 24)
+    return text[max(earliest, text.rfind(" ", earliest, end) + 1) : end].lstrip(_LEADERS)
+
+
+def _cut_to_length(text: str) -> list[str]:
+    pieces = []
+    start = 0
+    while len(text) - start > MAX_SENTENCE_LENGTH:
+        space = text.rfind(" ", start + 1, start + MAX_SENTENCE_LENGTH + 1)
+        end = space if space > 0 else start + MAX_SENTENCE_LENGTH
+        pieces.append(text[start:end])
+        start = end + (space > 0)
+    return [*pieces, text[start:]]

@@ -1,0 +1,110 @@
+"""Finding a lexicon's entries in text.
+
+An entry is a word, a stem (`happ*`), a phrase of those, or symbols such as `:)`. Words in brackets are a condition
+on its neighbours, and not part of the match: `(i|we) like`, `kind (of)`. The most specific entry wins.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate, compress
+
+_TOKEN = re.compile(r"(\w+(?:'\w+)*(?:(?<=in)')?|[^\w\s])")
+_CONDITIONS = re.compile(r"(?:\((\w[^()]*)\) )?(.+?)(?: \((\w[^()]*)\))?", re.DOTALL)
+_STEM = re.compile(r"(?<=\w)\*(?![^\s|])")
+_LOOK_BEHIND = 40
+_MAX_CACHED_WORDS = 200_000
+
+
+def fold(text: str) -> str:
+    """Lower case with one kind of apostrophe. Every character keeps its place."""
+    if not text.isascii():
+        text = text.replace("İ", "i").replace("’", "'").replace("‘", "'").replace("ʼ", "'").replace("´", "'")
+    return text.replace("`", "'").lower()
+
+
+def normal_entry(entry: str) -> str:
+    return " ".join(fold(unicodedata.normalize("NFC", entry)).split())
+
+
+class _Rule:
+    def __init__(self, index: int, entry: str) -> None:
+        self.index = index
+        self._before, self._body, self._after = None, entry, None
+        if "(" in entry and (parts := _CONDITIONS.fullmatch(entry)):
+            self._before, self._body, self._after = parts.groups()
+        self.first = self._body if self._body.isalnum() else _TOKEN.findall(self._body)[0]
+        self.starts_with_stem = bool(_STEM.match(self._body, len(self.first)))
+        self.is_one_word = entry == self.first + "*" * self.starts_with_stem and entry[0].isalnum()
+        self.specificity = (entry.count(" "), not self.is_one_word, not self.starts_with_stem, len(entry))
+
+    def end_of_match(self, text: str, start: int) -> int | None:
+        match = self._pattern.match(text, start)
+        if match and (not self._before or self._preceding.search(text, max(0, start - _LOOK_BEHIND), start)):
+            return match.end()
+        return None
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        end = r"(?!\w)" if self._body[-1].isalnum() else ""
+        condition = rf"(?= +(?:{_either(self._after)})(?!\w))" if self._after else ""
+        return re.compile(_expression(self._body) + end + condition)
+
+    @cached_property
+    def _preceding(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<![\w'])(?:{_either(self._before or '')}) +\Z")
+
+
+class _RulesByWord(dict[str, tuple[_Rule, ...]]):
+    """The rules that could match at a word, the most specific first. Each distinct word is looked up once."""
+
+    def __init__(self, rules: Iterable[_Rule]) -> None:
+        self._words: dict[str, list[_Rule]] = defaultdict(list)
+        self._stems: dict[str, list[_Rule]] = defaultdict(list)
+        for rule in rules:
+            (self._stems if rule.starts_with_stem else self._words)[rule.first].append(rule)
+        self._stem_lengths = {len(stem) for stem in self._stems}
+
+    def __missing__(self, word: str) -> tuple[_Rule, ...]:
+        forms = [word, word[:-1] + "g", word[:-1]] if word.endswith("in'") else [word, word.removesuffix("'s")]
+        rules = [*next((self._words[form] for form in forms if form in self._words), ())]
+        for length in self._stem_lengths:
+            if length <= len(word):
+                rules += self._stems.get(word[:length], ())
+        if len(self) >= _MAX_CACHED_WORDS:
+            self.clear()
+        found = self[word] = tuple(sorted(rules, key=lambda rule: rule.specificity, reverse=True))
+        return found
+
+
+class Matcher:
+    def __init__(self, entries: Iterable[str]) -> None:
+        self._rules_by_word = _RulesByWord(_Rule(index, entry) for index, entry in enumerate(entries))
+
+    def find(self, text: str) -> Iterator[tuple[int, int, int]]:
+        """Start, end and entry index of each match, from left to right, without overlaps. None spans a line break."""
+        text = fold(text)
+        parts = _TOKEN.split(text)
+        candidates = list(map(self._rules_by_word.__getitem__, parts[1::2]))
+        edges = list(accumulate(map(len, parts)))
+        free = 0
+        for position in compress(range(len(candidates)), candidates):
+            start = edges[2 * position]
+            if start < free:
+                continue
+            for rule in candidates[position]:
+                end = edges[2 * position + 1] if rule.is_one_word else rule.end_of_match(text, start)
+                if end is not None:
+                    yield start, end, rule.index
+                    free = end
+                    break
+
+
+def _expression(words: str) -> str:
+    return r"[\w']*".join(re.escape(part).replace("\\ ", " +") for part in _STEM.split(words))
+
+
+def _either(alternatives: str) -> str:
+    return "|".join(map(_expression, alternatives.split("|")))

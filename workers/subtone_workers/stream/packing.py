@@ -1,0 +1,72 @@
+"""From sentences to the flat arrays that the learner trains on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtone_learner.chunk import Chunk
+from subtone_learner.sentences import MARKS, Sentences
+from subtone_workers.stream.cues import Sentence
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+from subtone_workers.stream.passage import Passage
+from subtone_workers.stream.tokenising import CachingTokenizer
+
+
+class Packer:
+    def __init__(self, lexicon: Lexicon, tokenizer_path: Path, max_tokens: int) -> None:
+        self._lexicon = lexicon
+        self._tokenizer = CachingTokenizer(tokenizer_path, max_tokens)
+
+    def chunk(self, passage: Passage) -> Chunk:
+        sentences, num_repeated = self.pack(passage.sentences)
+        num_held_out = sum(sentence.held_out for sentence in passage.sentences)
+        return Chunk(passage.origin, sentences, num_repeated, num_held_out, passage.dropped, passage.skipped)
+
+    def pack(self, sentences: Sequence[Sentence]) -> tuple[Sentences, int]:
+        """The sentences that are not held out, and how many rows repeat an earlier call's to complete a pair."""
+        runs, num_repeated = _runs(sentences)
+        texts = [text.replace("\n", " ") for run in runs for text in run]
+        has_next = np.ones(len(texts), np.bool_)
+        has_next[np.cumsum([len(run) for run in runs], dtype=np.int64) - 1] = False
+
+        tokens = self._tokenizer.encode(texts)
+        scores = self._lexicon.score(texts)
+        spelled = [text.replace("…", "...") for text in texts]
+        marks = np.array([[mark in text for text in spelled] for mark in MARKS], np.float32).T
+
+        # A tokenizer may make nothing of a sentence, such as one of accents alone.
+        kept = tokens.lengths > 0
+        has_next[:-1] &= kept[1:]
+        rows = Sentences(
+            tokens=tokens.ids,
+            lexicon_mask=_overlaps(tokens.spans, scores.spans),
+            lengths=tokens.lengths[kept],
+            labels=scores.labels[kept],
+            targets=np.hstack([scores.strengths, marks])[kept],
+            has_next=has_next[kept],
+        )
+        return rows, num_repeated
+
+
+def _runs(sentences: Sequence[Sentence]) -> tuple[list[list[str]], int]:
+    runs: list[list[str]] = []
+    open_runs: dict[str, list[str]] = {}
+    num_repeated = 0
+    for text, session, _, previous, held_out in sentences:
+        if held_out:
+            continue
+        if previous is None or session not in open_runs:
+            open_runs[session] = [] if previous is None else [previous]
+            runs.append(open_runs[session])
+            num_repeated += previous is not None
+        open_runs[session].append(text)
+    return runs, num_repeated
+
+
+def _overlaps(spans: NDArray[np.int64], matches: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether each span overlaps one of the sorted, disjoint matches."""
+    num_begun = np.searchsorted(matches[:, 0], spans[:, 1], side="left")
+    num_ended = np.searchsorted(matches[:, 1], spans[:, 0], side="right")
+    return num_begun > num_ended

@@ -1,0 +1,65 @@
+"""Token ids for many sentences at once. Dialogue repeats its words, so each distinct word is tokenised only once."""
+
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+_MAX_CACHED_CHARACTERS = 2_000_000
+_PROBE = 'Well, I don\'t know of the 3.5 "cafés" in New York... do you?'
+_TOKEN_BYTES = 3 * 4
+
+
+class Tokens(NamedTuple):
+    ids: NDArray[np.int32]
+    spans: NDArray[np.int64]
+    """(num_tokens, 2) start and end in the texts joined by one character."""
+    lengths: NDArray[np.int32]
+
+
+class CachingTokenizer:
+    def __init__(self, path: Path, max_tokens: int) -> None:
+        self._tokenizer = Tokenizer.from_file(str(path))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._max_tokens = max_tokens
+        self._cache: dict[str, bytes] = {}
+        self._cached_characters = 0
+        self._by_word = True
+        # A tokenizer whose tokens span spaces, or that marks where its input starts, must see whole sentences.
+        whole = self._tokenizer.encode(_PROBE, add_special_tokens=False).ids
+        self._by_word = self.encode([_PROBE]).ids.tolist() == whole[:max_tokens]
+
+    def encode(self, texts: Sequence[str]) -> Tokens:
+        """Each text's first `max_tokens` tokens, without special ones. Texts hold no line break."""
+        joined = "\n".join(texts)
+        words = (joined.replace(" ", "\n ") if self._by_word else joined).split("\n") if texts else []
+        self._learn(words)
+        packed = list(map(self._cache.__getitem__, words))
+        tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 3)
+        word_of_token = np.repeat(np.arange(len(words)), np.fromiter(map(len, packed), np.int64) // _TOKEN_BYTES)
+
+        words_a_text = [text.count(" ") + 1 for text in texts] if self._by_word else 1
+        row_of_word = np.repeat(np.arange(len(texts)), words_a_text)
+        word_lengths = np.fromiter(map(len, words), np.int64)
+        word_starts = np.cumsum(word_lengths) - word_lengths + row_of_word
+
+        rows = row_of_word[word_of_token]
+        lengths = np.bincount(rows, minlength=len(texts))
+        kept = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] < self._max_tokens
+        spans = tokens[kept, 1:] + word_starts[word_of_token[kept], None]
+        return Tokens(tokens[kept, 0], spans, np.minimum(lengths, self._max_tokens).astype(np.int32))
+
+    def _learn(self, words: list[str]) -> None:
+        if self._cached_characters > _MAX_CACHED_CHARACTERS:
+            self._cache.clear()
+            self._cached_characters = 0
+        for word in set(words).difference(self._cache):
+            encoding = self._tokenizer.encode(word, add_special_tokens=False)
+            triples = zip(encoding.ids[: self._max_tokens], encoding.offsets, strict=False)
+            self._cache[word] = array("i", [value for id_, span in triples for value in (id_, *span)]).tobytes()
+            self._cached_characters += len(word)
