@@ -1,0 +1,74 @@
+"""Scores a run's snapshots on its tables and on the text held out of its stream."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from subtone_learner.held_out import held_out_scores
+from subtone_learner.snapshot import load_snapshot
+from subtone_workers.evaluate.baselines import simple_baselines
+from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.evaluate.over_time import code_stability
+from subtone_workers.evaluate.protocols import PROTOCOLS, QUICK, Results
+from subtone_workers.evaluate.representation import Representation, flat_scores
+from subtone_workers.evaluate.tables import HELD_OUT, load_tasks
+from subtone_workers.evaluate.task import capped
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+
+Scores = dict[str, dict[str, float]]
+"""By task, then metric."""
+
+QUICK_METRICS = ("validation", "mean_recall", "mean_recall_low", "mean_recall_high", "accuracy")
+NUM_TRACKED_TEXTS = 256
+"""How many held-out texts have their codes followed from snapshot to snapshot."""
+
+
+class Evaluator:
+    def __init__(self, config: EvaluateConfig, lexicon_path: Path, held_out_path: Path) -> None:
+        self._tasks = [capped(task, config.quick_texts) for task in load_tasks(config, ranks_snapshots=True)]
+        self._lexicon = Lexicon.load(lexicon_path)
+        self._held_out_path = held_out_path
+        self._last_codes: dict[str, tuple[int, NDArray[Any]]] = {}
+
+    def score(self, snapshot: Path, full: bool = False) -> Scores:
+        """`full` adds the other protocols on the same rows, so that all of a run's scores stay comparable."""
+        model = load_snapshot(snapshot, "cpu")
+        runs: list[list[str]] = json.loads(self._held_out_path.read_bytes()) if self._held_out_path.exists() else []
+        texts = {task.name: task.texts for task in self._tasks}
+        scores: Scores = {}
+        if any(runs):
+            texts[HELD_OUT] = [text for run in runs for text in run][:NUM_TRACKED_TEXTS]
+            held_out = held_out_scores(model, runs, [self._lexicon.labels(run) for run in runs])
+            scores[HELD_OUT] = {metric: value for metric, value in held_out.items() if math.isfinite(value)}
+        if not texts:
+            return scores
+        representation = Representation.of_texts(model.represent, (text for own in texts.values() for text in own))
+        for task in self._tasks:
+            results = representation.score(task, self._lexicon, PROTOCOLS if full else QUICK)
+            scores[task.name] = flat_scores(results) if full else _brief(results)
+        assert representation.codes
+        for name, own in texts.items():
+            scores[name] |= self._track_codes(name, model.step, representation.codes(own))
+        return scores
+
+    def baselines(self) -> dict[str, Scores]:
+        return {
+            name: {task.name: _brief(Representation(encode).score(task, self._lexicon, QUICK)) for task in self._tasks}
+            for name, encode in simple_baselines(self._lexicon).items()
+        }
+
+    def _track_codes(self, task: str, step: int, codes: NDArray[Any]) -> dict[str, float]:
+        """Stability since the snapshot that this evaluator scored last, if that was an earlier one."""
+        last_step, last_codes = self._last_codes.get(task, (step, codes))
+        self._last_codes[task] = step, codes
+        return code_stability(last_codes, codes) | {"codes_since_step": last_step} if last_step < step else {}
+
+
+def _brief(results: Results) -> dict[str, float]:
+    """The journal holds these for every snapshot, so only the metrics worth a curve are kept."""
+    return flat_scores(
+        {name: {key: metrics[key] for key in QUICK_METRICS if key in metrics} for name, metrics in results.items()}
+    )

@@ -1,0 +1,26 @@
+"""Predicting a session's mean rating. Each rater learns from scaled items and returns a function that predicts."""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from subtone_workers.evaluate.features import Embedded, Floats
+
+Rate = Callable[[Embedded], Floats]
+FitRater = Callable[[Embedded, Floats], Rate]
+
+
+def fit_linear_rater(train: Embedded, ratings: Floats) -> Rate:
+    """Ridge regression on the mean of a session's sentences, with the penalty chosen among the training sessions."""
+    ridge = RidgeCV(np.logspace(-2, 3, 11)).fit(train.pooled().astype(np.float64), ratings)
+    return lambda items: np.clip(ridge.predict(items.pooled()), ratings.min(), ratings.max())
+
+
+def fit_neural_rater(train: Embedded, ratings: Floats) -> Rate:
+    from subtone_workers.evaluate.neural_rater import NeuralRater  # The only protocol that needs torch.
+
+    return NeuralRater(train, ratings).rate
+
+
+RATERS: dict[str, FitRater] = {"linear": fit_linear_rater, "neural": fit_neural_rater}

@@ -1,0 +1,103 @@
+"""From the tables that a user names to tasks. A table's columns decide whether it labels sentences or sessions."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from subtone_learner.errors import InputError
+from subtone_workers.evaluate.cells import Table
+from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.evaluate.iemocap import read_iemocap
+from subtone_workers.evaluate.task import Item, Task, Unit, build_task, examples, folded
+from subtone_workers.rows import MissingColumnError, Row
+
+HELD_OUT = "held_out"
+"""The task that every run has: text from its own stream."""
+
+Reading = tuple[str, Unit, list[Item], list[str]]
+"""A task's name, unit, items and notes."""
+
+
+def load_tasks(config: EvaluateConfig, ranks_snapshots: bool = False) -> list[Task]:
+    """Tasks that rank snapshots always have a validation fold, at the cost of test rows if they have no split."""
+    tasks: dict[str, Task] = {}
+    for path in dict.fromkeys(Path(table).expanduser().absolute() for table in config.tables):
+        for name, unit, items, notes in _read(path, config):
+            if name in tasks or name == HELD_OUT:
+                raise InputError(f"{path}: another task is already named {name!r}; rename the file")
+            tasks[name] = build_task(name, unit, items, notes, config.num_folds, ranks_snapshots)
+    return list(tasks.values())
+
+
+def training_rows(path: str, config: EvaluateConfig) -> tuple[list[str], list[str]]:
+    """Texts and labels that a model may train on: none that this table would score, if it has a split."""
+    task, *others = load_tasks(replace(config, tables=(path,)))
+    if others:
+        raise InputError(f"{path} rates several behaviours; choose one with evaluate.behaviours")
+    usable = task.labelled & task.validation.train if task.validation else task.labelled
+    rows = zip(task.items, task.labels, usable, strict=True)
+    pairs = [(text, task.classes[label]) for item, label, is_usable in rows if is_usable for text in item.texts]
+    return [text for text, _ in pairs], [label for _, label in pairs]
+
+
+def _read(path: Path, config: EvaluateConfig) -> Iterator[Reading]:
+    if path.is_dir():
+        yield path.name, "sentence", *read_iemocap(path)
+        return
+    try:
+        table = Table(path, config, "text")
+    except MissingColumnError as error:
+        raise InputError(f"{error} (--text-column, --label-column); for ratings, add --transcripts") from error
+    yield path.stem, *_items_with_text(table)
+
+
+def _items_with_text(table: Table) -> tuple[Unit, list[Item], list[str]]:
+    if not table.has("label") and not table.has("ratings"):
+        raise InputError(
+            f"{table.path} has no labels in a column {table.key_of['label']!r} (it has {examples(table.columns, 20)}); "
+            "name the column of classes with --label-column"
+        )
+    rows = [row for row in table.rows if table.get(row, "text")]
+    blank = [row.line for row in table.rows if not table.get(row, "text")]
+    notes = [f"{len(blank):,} rows have no text and are left out (lines {examples(blank)})"] if blank else []
+    labelled = [row for row in rows if table.get(row, "label") or table.get(row, "ratings")]
+    table.require_filled(labelled, ["split", "session", "group"])
+    for roles in (["session"], ["session", "speaker"]):
+        if sessions := _sessions(table, rows, roles):
+            return "session", [_item(table, session) for session in sessions], notes
+    return "sentence", [_item(table, [row]) for row in rows], notes
+
+
+def _sessions(table: Table, rows: Sequence[Row], roles: Sequence[str]) -> list[list[Row]] | None:
+    """The rows, gathered by `roles`, if that is what the table labels: no gathering has two labels or ratings."""
+    if not all(map(table.has, roles)):
+        return None
+    gathered: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for row in rows:
+        gathered[table.split(row), *(folded(table.get(row, role)) for role in roles)].append(row)
+    sessions = list(gathered.values())
+    for session in sessions:
+        if any(len({folded(table.get(row, role)) for row in session} - {""}) > 1 for role in ("label", "ratings")):
+            return None
+    if len(rows) < 2 * len(sessions):
+        return None
+    splits: dict[tuple[str, ...], str] = {}
+    for (split, *key), session in gathered.items():
+        if split and splits.setdefault(tuple(key), split) != split:
+            raise table.error(session[0], f"the session {key[0]!r} is in two splits; keep it on one side")
+    return sessions
+
+
+def _item(table: Table, rows: Sequence[Row]) -> Item:
+    def first(role: str) -> Row:
+        return next((row for row in rows if table.get(row, role)), rows[0])
+
+    return Item(
+        texts=tuple(table.get(row, "text") for row in rows),
+        label=table.get(first("label"), "label"),
+        session=folded(table.get(rows[0], "session")),
+        group=folded(table.get(first("group"), "group")),
+        split=table.split(rows[0]),
+        ratings=table.ratings(first("ratings")),
+    )

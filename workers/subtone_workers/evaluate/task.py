@@ -1,0 +1,217 @@
+"""A task is a list of items to classify, with its folds. An item is one text, or a session of them."""
+
+import hashlib
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtone_learner.errors import InputError
+from subtone_workers.evaluate.folds import Fold, Indices, Mask, cross_validation, given_split, linked_groups
+
+UNLABELLED = -1
+Unit = Literal["sentence", "session"]
+
+
+class Item(NamedTuple):
+    texts: tuple[str, ...]
+    label: str = ""
+    session: str = ""
+    group: str = ""
+    split: str = ""
+    """train, validation, test, or empty in every item of a task."""
+    ratings: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    name: str
+    unit: Unit
+    items: list[Item]
+    classes: tuple[str, ...]
+    labels: Indices
+    """Each item's place in `classes`. Sessions that are rated but in neither extreme are UNLABELLED."""
+    groups: Indices
+    folds: list[Fold]
+    validation: Fold | None
+    """Scores no item that `folds` test."""
+    notes: tuple[str, ...]
+    """What the user should know about how the table was read."""
+
+    @property
+    def digest(self) -> str:
+        """Changes with anything that could change a score, and not with how the file was saved."""
+        tests = [np.flatnonzero(fold.test).tolist() for fold in self.folds]
+        return hashlib.sha256(json.dumps([self.items, tests]).encode()).hexdigest()[:16]
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for item in self.items for text in item.texts]
+
+    @property
+    def lengths(self) -> Indices:
+        return np.array([len(item.texts) for item in self.items], dtype=np.intp)
+
+    @property
+    def labelled(self) -> Mask:
+        return np.not_equal(self.labels, UNLABELLED)
+
+    @property
+    def tested(self) -> Mask:
+        return np.any([fold.test for fold in self.folds], axis=0)
+
+    @property
+    def mean_ratings(self) -> NDArray[np.float64]:
+        """NaN for an item that nobody rated."""
+        return mean_ratings(self.items)
+
+
+def mean_ratings(items: Sequence[Item]) -> NDArray[np.float64]:
+    return np.array([sum(item.ratings) / len(item.ratings) if item.ratings else np.nan for item in items])
+
+
+def examples(values: Iterable[object], limit: int = 5) -> str:
+    distinct = list(dict.fromkeys(values))
+    return ", ".join(repr(value)[:60] for value in distinct[:limit]) + (", ..." if len(distinct) > limit else "")
+
+
+def folded(value: str) -> str:
+    """The form in which labels and names are compared."""
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+
+
+def build_task(
+    name: str, unit: Unit, items: Sequence[Item], notes: Sequence[str], num_folds: int, ranks_snapshots: bool
+) -> Task:
+    """Raises InputError, with the cause, unless every fold can be learned from and scored."""
+    items, notes = list(items), list(notes)
+    if not any(item.label for item in items):
+        items = _labelled_by_fifths(items)
+    usable = [item for item in items if item.label or item.ratings]
+    if 0 < len(usable) < len(items):
+        notes.append(f"{len(items) - len(usable):,} {unit}s have no label and are left out")
+    classes, labels = _classes(name, unit, usable, notes)
+    groups = linked_groups([_group_keys(item) for item in usable])
+    splits = np.array([item.split for item in usable])
+    validation: Fold | None
+    if len(set(splits)) > 1:
+        if "train" not in splits:
+            raise InputError(f"{name}: no labelled row has the split 'train'; add some, or remove the split column")
+        folds, validation = given_split(labels, groups, splits)
+        notes += _split_notes(name, usable, folds[0])
+    else:
+        if groups.max() + 1 < 2 + ranks_snapshots:
+            raise InputError(
+                f"{name}: cross-validation keeps each session or group on one side, and needs {2 + ranks_snapshots} "
+                f"or more of them, not {groups.max() + 1}; add some, or add a split column"
+            )
+        folds, validation = cross_validation(labels, groups, num_folds, ranks_snapshots)
+        if validation:
+            notes.append(f"{validation.test.sum():,} of {len(usable):,} {unit}s rank snapshots and are never tested")
+    task = Task(name, unit, usable, classes, labels, groups, folds, validation, tuple(notes))
+    _check_folds(task)
+    return task
+
+
+def _labelled_by_fifths(items: list[Item]) -> list[Item]:
+    """The lowest and highest fifths by mean rating. Equal means always get the same class."""
+    means = mean_ratings(items).round(9)
+    ranked = np.sort(means[~np.isnan(means)])
+    if not len(ranked):
+        return items
+    fifth = max(1, round(len(ranked) / 5))
+    lowest, highest = ranked[fifth - 1], ranked[-fifth]
+    low, high = means <= lowest, means >= highest
+    if lowest == highest:  # Most share one rating, which has a class only at an end of the scale.
+        low = low if lowest == ranked[0] else means < lowest
+        high = high if highest == ranked[-1] else means > highest
+    labels = np.select([low, high], ["low", "high"], "")
+    return [item._replace(label=str(label)) for item, label in zip(items, labels, strict=True)]
+
+
+def _classes(name: str, unit: Unit, items: list[Item], notes: list[str]) -> tuple[tuple[str, ...], Indices]:
+    counts = Counter(item.label for item in items if item.label)
+    commonest: dict[str, str] = {}
+    spelling = {label: commonest.setdefault(folded(label), label) for label, _ in counts.most_common()}
+    classes = tuple(sorted(commonest.values()))
+    notes += [f"the label {label!r} is read as {usual!r}" for label, usual in spelling.items() if label != usual]
+    if len(classes) < 2:
+        found = f"every {unit} has the class {classes[0]!r}" if classes else "no row has both a text and a label"
+        raise InputError(f"{name}: {found}; a task needs two classes or more")
+    if len(classes) > counts.total() / 2:
+        raise InputError(
+            f"{name}: {len(classes):,} classes among {counts.total():,} {unit}s ({examples(classes)}) are too many "
+            "to learn; add rows, or name the column of classes with --label-column"
+        )
+    number = {label: index for index, label in enumerate(classes)}
+    return classes, np.array([number[spelling[item.label]] if item.label else UNLABELLED for item in items])
+
+
+def _group_keys(item: Item) -> list[str]:
+    keys = [f"{kind} {value}" for kind, value in (("session", item.session), ("group", item.group)) if value]
+    # Copies of a text stay together too: otherwise one copy gives away the other's label.
+    return keys or [f"text {folded(item.texts[0])}"]
+
+
+def _split_notes(name: str, items: list[Item], fold: Fold) -> list[str]:
+    train, test = ([items[index] for index in np.flatnonzero(side)] for side in fold)
+    if shared := sorted({item.group for item in train} & {item.group for item in test} - {""}):
+        raise InputError(f"{name}: the groups {examples(shared)} are in both train and test; keep each on one side")
+    notes = []
+    if shared := sorted({item.session for item in train} & {item.session for item in test} - {""}):
+        notes.append(f"the table's split has {len(shared):,} sessions on both sides ({examples(shared)})")
+    learned = {item.texts for item in train}
+    if num_repeated := sum(item.texts in learned for item in test):
+        notes.append(f"{num_repeated:,} test texts are also among the table's training rows")
+    if unseen := sorted({folded(item.label) for item in test} - {folded(item.label) for item in train} - {""}):
+        notes.append(f"the classes {examples(unseen)} have no training rows, so they are always missed")
+    return notes
+
+
+def _check_folds(task: Task) -> None:
+    labelled = task.labelled
+    sides = [fold.train for fold in task.folds] + [task.tested]
+    if task.validation:
+        sides.append(task.validation.train)
+    has_validation = task.validation is None or (task.validation.test & labelled).any()
+    if not has_validation or any(len(np.unique(task.labels[side & labelled])) < 2 for side in sides):
+        sizes = [len(np.unique(task.groups[task.labels == label])) for label in range(len(task.classes))]
+        raise InputError(
+            f"{task.name}: the training or the test side would have fewer than two classes (the rarest, "
+            f"{task.classes[int(np.argmin(sizes))]!r}, is in {min(sizes)} separate texts, sessions or groups); "
+            "give each class several on both sides"
+        )
+
+
+def capped(task: Task, max_texts: int, min_session_texts: int = 16) -> Task:
+    """The labelled items, thinned evenly to about `max_texts` texts. Every class stays in each part that had it."""
+    folds = [*task.folds, *filter(None, [task.validation])]
+    _, strata = np.unique(np.column_stack([task.labels, *(fold.test for fold in folds)]), axis=0, return_inverse=True)
+    share = min(1.0, max_texts / np.minimum(task.lengths, min_session_texts)[task.labelled].sum())
+    kept = np.zeros(len(strata), dtype=bool)
+    for stratum in np.unique(strata[task.labelled]):
+        members = np.flatnonzero(strata == stratum)
+        kept[members[_evenly(len(members), max(1, round(share * len(members))))]] = True
+    lengths = task.lengths[kept]
+    limit = int(lengths.max())
+    while limit > min_session_texts and np.minimum(lengths, limit).sum() > max_texts:
+        limit = max(min_session_texts, limit * 19 // 20)
+    items = [task.items[index] for index in np.flatnonzero(kept)]
+    return replace(
+        task,
+        items=[item._replace(texts=tuple(item.texts[i] for i in _evenly(len(item.texts), limit))) for item in items],
+        labels=task.labels[kept],
+        groups=task.groups[kept],
+        folds=[Fold(fold.train[kept], fold.test[kept]) for fold in task.folds],
+        validation=task.validation and Fold(task.validation.train[kept], task.validation.test[kept]),
+    )
+
+
+def _evenly(total: int, limit: int) -> list[int]:
+    count = min(total, limit)
+    return [index * total // count for index in range(count)]
