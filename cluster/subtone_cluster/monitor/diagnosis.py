@@ -1,0 +1,62 @@
+"""What holds a run back, in one sentence that also says what to change."""
+
+from statistics import fmean
+from typing import NamedTuple
+
+from subtone_cluster.journal.state import RunState
+
+_RECENT_POINTS = 5
+_RESTART_SECONDS = 30
+_WAITING_SHARE = 0.2
+_UNSCORED_SNAPSHOTS = 3
+
+
+class Diagnosis(NamedTuple):
+    kind: str
+    sentence: str
+
+
+def diagnose(state: RunState) -> Diagnosis:
+    if not state.live:
+        return Diagnosis("ended", _how_it_ended(state))
+    restart = state.restarts[-1] if state.restarts and state.restarts[-1]["seq"] > state.launch["seq"] else None
+    if restart and (state.phase == "starting" or state.time - restart["time"] < _RESTART_SECONDS):
+        return Diagnosis("restarting", f"The {restart['role']} is restarting: {restart['reason']}")
+    if state.phase == "starting":
+        return Diagnosis("starting", "Starting: the learner is loading its models.")
+    if state.phase == "scoring":
+        return Diagnosis("scoring", "Training has ended, and the last snapshot is being scored.")
+    if state.state == "paused":
+        return Diagnosis("paused", "Paused: nothing is trained until the run is resumed.")
+    waiting = recent_mean(state, "waiting_share") or 0.0
+    if waiting > _WAITING_SHARE:
+        fix = "feed it more" if "seconds_behind" in state.metrics else "add workers with cluster.workers"
+        return Diagnosis("waiting_for_text", f"Waiting for text: the learner is idle {waiting:.0%} of the time; {fix}.")
+    if (unscored := _num_unscored(state)) >= _UNSCORED_SNAPSHOTS:
+        return Diagnosis(
+            "evaluators_behind",
+            f"Evaluators are behind by {unscored} snapshots: raise cluster.evaluators or run.snapshot_seconds.",
+        )
+    fix = "a GPU, more cores or a smaller model" if state.device == "cpu" else "larger batches or a smaller model"
+    return Diagnosis("learner_bound", f"Learner-bound: text arrives faster than it is trained on; {fix} would help.")
+
+
+def recent_mean(state: RunState, metric: str) -> float | None:
+    values = [point.values[metric] for point in state.history.points[-_RECENT_POINTS:] if metric in point.values]
+    return fmean(values) if values else None
+
+
+def _num_unscored(state: RunState) -> int:
+    """How many snapshots are newer than the newest that was scored. A run with nothing to score on has none."""
+    tried = [index for index, snapshot in enumerate(state.snapshots) if snapshot.scores or snapshot.error]
+    if not (tried or state.tasks):
+        return 0
+    return len(state.snapshots) - 1 - max(tried, default=-1)
+
+
+def _how_it_ended(state: RunState) -> str:
+    if state.state == "failed":
+        return f"Failed at step {state.step:,}: {state.error}"
+    if state.state == "dead":
+        return f"Its process vanished at step {state.step:,}. The same `subtone run` resumes from the last checkpoint."
+    return f"{state.state.capitalize()} at step {state.step:,}. The same `subtone run` with a larger budget trains on."

@@ -1,0 +1,47 @@
+"""A run as JSON: what `subtone status --json` prints and the dashboard's API answers."""
+
+from typing import Any
+
+from subtone_cluster.journal.state import Event, RunState
+from subtone_cluster.monitor.diagnosis import diagnose, recent_mean
+
+
+def status_view(state: RunState) -> dict[str, Any]:
+    best = state.best_snapshot()
+    return {
+        "name": state.name,
+        "run_id": state.run_id,
+        "state": state.state,
+        "phase": state.phase,
+        "error": state.error,
+        "updated_at": state.time,
+        "step": state.step,
+        "lambda": state.metrics.get("lambda"),
+        "pairs_admitted": state.metrics.get("pairs_admitted", 0),
+        "pairs_trained": state.metrics.get("pairs_trained", 0),
+        "pairs_per_second": recent_mean(state, "pairs_per_second") if state.live else None,
+        "seconds_behind": _seconds_behind(state),
+        "bottleneck": diagnose(state)._asdict(),
+        "best_step": best.step if best else None,
+        "device": state.device,
+        "settings": state.settings,
+        "metrics": state.metrics,
+        "actors": state.actors,
+        "restarts": _only(state.restarts, "time", "step", "role", "index", "reason"),
+        "alerts": _only(state.alerts, "time", "step", "kind", "message"),
+        "skipped": _only(state.skipped, "source", "reason"),
+        "num_skipped": state.num_skipped,
+    }
+
+
+def _seconds_behind(state: RunState) -> float | None:
+    """How old a live source's text is when it is read. None for finite sources."""
+    if "seconds_behind" not in state.metrics or not state.history.points:
+        return None
+    latest = state.history.points[-1].values
+    has_caught_up = "seconds_behind" not in latest and latest.get("waiting_share", 0) > 0
+    return 0.0 if has_caught_up else state.metrics["seconds_behind"]
+
+
+def _only(events: list[Event], *keys: str) -> list[dict[str, Any]]:
+    return [{key: event[key] for key in keys} for event in events]
