@@ -1,0 +1,56 @@
+"""Where the networks run, and how they multiply matrices there."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from subtone_learner.errors import InputError
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    if name is None or name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device {name} was asked for, but torch sees {torch.cuda.device_count()} GPUs: use auto or cpu"
+        )
+    return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has bfloat16 instructions. Emulating them is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    capabilities = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def in_float32(device: torch.device) -> torch.autocast:
+    """For layers too small to gain from bfloat16, where oneDNN would compile a kernel for each new batch size."""
+    return torch.autocast(device.type, enabled=False)
+
+
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    """A copy that does not make the host wait for the GPU's queue."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+class _OneDnnLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if input.device.type != "cpu" or torch.is_grad_enabled() or torch.compiler.is_exporting():
+            return super().forward(input)
+        output: Tensor = torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+        return output
+
+
+def infer_with_onednn(module: nn.Module) -> None:
+    """torch's default library for float32, MKL, leaves AVX-512 unused on AMD processors. oneDNN uses it on all."""
+    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        for layer in module.modules():
+            if type(layer) is nn.Linear:
+                layer.__class__ = _OneDnnLinear

@@ -1,0 +1,44 @@
+"""A batch as the networks take it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from subtone_learner.networks.ragged import Indices, Layout, Tokens
+from subtone_learner.replay.batch import Batch
+
+
+@dataclass(frozen=True)
+class Examples:
+    tokens: Tokens
+    """What the decoders predict."""
+    inputs: Tokens
+    """What the encoder reads: the same, with some words hidden."""
+    firsts: Indices
+    """The sentences that the next row follows. Each sentence is encoded once, as both a source and a target."""
+    labels: Indices
+    targets: NDArray[np.float32]
+    weights: NDArray[np.float32]
+
+
+def make_examples(
+    batch: Batch, hidden_share: float, hidden_id: int, rng: np.random.Generator, device: torch.device
+) -> Examples:
+    sentences = batch.sentences
+    layout = Layout(sentences.lengths.astype(np.int64), device)
+    ids = sentences.tokens.astype(np.int64)
+    # A sentence with no lexicon word hides another one, or a hidden word would itself say "not neutral".
+    hidden = sentences.lexicon_mask.copy()
+    has_no_hit = ~np.logical_or.reduceat(hidden, layout.starts)
+    hidden[(layout.starts + rng.integers(layout.lengths))[has_no_hit]] = True
+    hidden &= (rng.random(len(layout)) < hidden_share)[layout.owners]
+    return Examples(
+        tokens=Tokens(ids, layout),
+        inputs=Tokens(np.where(hidden, hidden_id, ids), layout),
+        firsts=np.flatnonzero(sentences.has_next),
+        labels=sentences.labels.astype(np.int64),
+        targets=sentences.targets,
+        weights=batch.weights,
+    )

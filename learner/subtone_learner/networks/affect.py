@@ -1,0 +1,62 @@
+"""The affect head, whose loss is L2 and whose features take a share of the embedding."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from subtone_learner.config import ModelConfig, TrainConfig
+from subtone_learner.devices import in_float32
+from subtone_learner.examples import Examples
+from subtone_learner.networks.encoder import Encoded, Encoder
+from subtone_learner.sentences import MARKS, NEUTRAL
+
+
+class AffectHead(nn.Module):
+    directions: Tensor
+
+    def __init__(self, config: ModelConfig, encoder: Encoder, num_categories: int) -> None:
+        super().__init__()
+        self._config, self._num_categories = config, num_categories
+        self._input_scale = math.sqrt(encoder.final_width)
+        self.hidden = nn.Sequential()
+        for inputs, outputs in pairwise((encoder.final_width, *config.head_sizes)):
+            self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.head_dropout)])
+        self.to_classes = nn.Linear(config.head_sizes[-1], num_categories + config.neutral_class)
+        # Starting from zero leaves the embedding at step 0 as the encoder gives it.
+        self.to_grades = nn.Linear(config.head_sizes[-1], num_categories + len(MARKS))
+        nn.init.zeros_(self.to_grades.weight)
+        nn.init.zeros_(self.to_grades.bias)
+        directions = nn.init.orthogonal_(torch.empty(self.to_grades.out_features, encoder.pooled_width))
+        self.register_buffer("directions", directions)
+
+    def forward(self, encoded: Encoded) -> Tensor:
+        hidden: Tensor = self.hidden(encoded.top * self._input_scale)
+        return hidden
+
+    def probabilities(self, encoded: Encoded) -> Tensor:
+        """(n, num_categories). What a row lacks of 1 is the chance of `neutral`."""
+        logits: Tensor = self.to_classes(self(encoded))
+        return logits.softmax(1)[:, : self._num_categories]
+
+    def embed(self, encoded: Encoded) -> Tensor:
+        features = self.to_grades(self(encoded)) @ self.directions
+        return functional.normalize(encoded.pooled + self._config.affect_share * features)
+
+    def loss(self, encoded: Encoded, examples: Examples, config: TrainConfig) -> Tensor:
+        """A mean per sentence, and 0 if no sentence has a class."""
+        put, neutral = examples.tokens.layout.put, examples.labels == NEUTRAL
+        classes = np.where(neutral, self.to_classes.out_features - 1, examples.labels)
+        weights = examples.weights * (~neutral | self._config.neutral_class)
+        if config.balance_classes:
+            weights = weights / np.bincount(classes, weights).clip(1e-9)[classes]
+        weights = (weights / max(weights.sum(), 1e-9)).astype(np.float32)
+        with in_float32(encoded.finals.device):
+            hidden = self(encoded)
+            by_class = functional.cross_entropy(self.to_classes(hidden), put(classes), reduction="none") @ put(weights)
+            errors = (self.to_grades(hidden) - put(examples.targets.clip(max=1))).square().sum(1)
+        loss: Tensor = by_class + config.graded_weight * (errors * put(examples.weights)).mean()
+        return loss

@@ -1,0 +1,60 @@
+"""Adaptive softmax (Grave et al., 2017): rare words sit in clusters that are computed only for their own tokens.
+
+Unlike torch's module, this one sorts targets into clusters on the host, so it never waits for a GPU.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from subtone_learner.blueprint import Vocabulary
+from subtone_learner.devices import to_device
+from subtone_learner.networks.ragged import Indices
+
+_CUTOFFS = (512, 2048, 8192)
+_IGNORED = -100
+
+
+class AdaptiveSoftmax(nn.Module):
+    def __init__(self, width: int, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        seen = np.array([vocabulary.boundary, *vocabulary.frequent])
+        self._ranks = np.argsort(np.concatenate([seen, np.setdiff1d(np.arange(vocabulary.size), seen)]))
+        self._edges = [*(cutoff for cutoff in _CUTOFFS if cutoff < len(self._ranks)), len(self._ranks)]
+        self.common = nn.Linear(width, self._edges[0] + len(self._edges) - 1)
+        self.clusters = nn.ModuleList()
+        for index, (start, end) in enumerate(pairwise(self._edges)):
+            narrow = max(16, width >> (index + 1))
+            self.clusters.append(nn.Sequential(nn.Linear(width, narrow, bias=False), nn.Linear(narrow, end - start)))
+
+    def forward(self, states: Tensor, targets: Indices) -> Tensor:
+        """(T,) negative log-probabilities of the target ids."""
+        ranks = self._ranks[targets]
+        clusters = np.searchsorted(self._edges, ranks, side="right")
+        in_common = np.where(clusters == 0, ranks, self._edges[0] + clusters - 1)
+        losses = _losses(self.common, states, np.arange(len(ranks)), in_common, 64)
+        for index, layer in enumerate(self.clusters):
+            rows = np.flatnonzero(clusters == index + 1)
+            if len(rows):
+                within = _losses(layer, states, rows, ranks[rows] - self._edges[index], 16)
+                losses = losses.index_add(0, to_device(rows, states.device), within)
+        return losses
+
+    def log_probabilities(self, states: Tensor) -> Tensor:
+        """(T, vocabulary size + 1), by token id."""
+        common = self.common(states).log_softmax(1)
+        words, clusters = common[:, : self._edges[0]], common[:, self._edges[0] :]
+        rare = [layer(states).log_softmax(1) + clusters[:, index, None] for index, layer in enumerate(self.clusters)]
+        return torch.cat([words, *rare], 1)[:, to_device(self._ranks, states.device)]
+
+
+def _losses(layer: nn.Module, states: Tensor, rows: Indices, targets: Indices, multiple: int) -> Tensor:
+    # Rounding the count of rows up lets compiled kernels be reused.
+    padded = np.full((2, len(rows) + -len(rows) % multiple), [[0], [_IGNORED]])
+    padded[:, : len(rows)] = rows, targets
+    on_device = to_device(padded, states.device)
+    logits = layer(states.index_select(0, on_device[0]))
+    return functional.cross_entropy(logits, on_device[1], reduction="none", ignore_index=_IGNORED)[: len(rows)]

@@ -1,0 +1,44 @@
+"""The small pre-norm transformer of the VQ-VAE and of the pooled vector's decoder."""
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional
+
+from subtone_learner.config import HEAD_WIDTH
+from subtone_learner.networks.packing import Packing
+from subtone_learner.networks.ragged import Vectors
+
+
+class Transformer(nn.Module):
+    def __init__(self, width: int, num_layers: int, max_tokens: int, causal: bool) -> None:
+        super().__init__()
+        self._causal = causal
+        self.positions = nn.Embedding(max_tokens + 1, width)
+        nn.init.normal_(self.positions.weight, std=0.3)
+        self.layers = nn.ModuleList(_Layer(width) for _ in range(num_layers))
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, inputs: Vectors) -> Tensor:
+        layout, packing = inputs.layout, Packing(inputs.layout.lengths)
+        positions = layout.put(np.minimum(layout.positions, self.positions.num_embeddings - 1))
+        rows = packing.spread(inputs.values + self.positions(positions), layout)
+        mask = packing.mask(layout, layout)
+        for layer in self.layers:
+            rows = layer(rows, mask.tril() if self._causal else mask)
+        return packing.gather(self.norm(rows), layout)
+
+
+class _Layer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.to_heads = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.from_heads = nn.Linear(width, width)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, rows: Tensor, mask: Tensor) -> Tensor:
+        queries, keys, values = self.to_heads(rows).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(queries, keys, values, mask)
+        rows = rows + self.from_heads(attended.transpose(1, 2).flatten(2))
+        return rows.add(self.feed_forward(rows))

@@ -1,0 +1,107 @@
+"""The decomposed VQ-VAE: a transformer, a bottleneck of M codebooks, and a transformer that writes the text again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from subtone_learner.bottlenecks.table import build_bottleneck
+from subtone_learner.config import TrainConfig
+from subtone_learner.devices import in_float32, to_device
+from subtone_learner.manifest import Manifest
+from subtone_learner.networks.decoders import VectorDecoder, WordVectors
+from subtone_learner.networks.encoder import Encoded, Encoder
+from subtone_learner.networks.prior import CodePrior
+from subtone_learner.networks.ragged import Indices, Tokens, Vectors
+from subtone_learner.networks.transformer import Transformer
+
+ANY = "any"
+"""The prior's condition for a text of whatever class."""
+
+_UNCONDITIONED_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Coded:
+    """One row a sentence for global codes. For local codes one a token, and one for the sentence's end."""
+
+    codes: Vectors
+    latents: Vectors
+    bottleneck_loss: Tensor
+
+
+class Classifier(nn.Module):
+    """What a labelled table adds: its classes' scores, and their conditions for the prior."""
+
+    def __init__(self, width: int, num_classes: int) -> None:
+        super().__init__()
+        self.scores = nn.Linear(width, num_classes)
+        self.conditions = nn.Embedding(num_classes, width)
+
+
+class VqVae(nn.Module):
+    def __init__(self, manifest: Manifest, encoder: Encoder) -> None:
+        super().__init__()
+        self.config = config = manifest.vqvae
+        vocabulary, max_tokens = manifest.blueprint.vocabulary, manifest.model.max_tokens
+        self._boundary = vocabulary.boundary
+        self.from_states = nn.Linear(encoder.state_width, config.width) if config.reads == "encoder" else None
+        self.transformer = Transformer(config.width, config.num_layers, max_tokens, causal=False)
+        self.bottleneck = build_bottleneck(config, config.width)
+        words = WordVectors(vocabulary, config.width, config.word_dropconnect)
+        layers = Transformer(config.width, config.num_layers, max_tokens, causal=True)
+        self.decoder = VectorDecoder(words, vocabulary, config.width, layers)
+        self.to_pooled = nn.Linear(config.width, encoder.pooled_width) if config.vector_weight else None
+        self.prior = CodePrior(config)
+        self.condition_names = (ANY, "neutral", *manifest.categories, *manifest.classes)
+        self.conditions = nn.Embedding(2 + len(manifest.categories), config.width)
+        self.classifier = Classifier(config.width, len(manifest.classes)) if manifest.classes else None
+
+    def encode(self, tokens: Tokens, encoded: Encoded, commitment: float = 0.0) -> Coded:
+        """No gradient reaches the embedding's encoder."""
+        if self.from_states is None:
+            ended = tokens.wrapped([], [self._boundary])
+            inputs = Vectors(self.decoder.words.look_up(ended), ended.layout)
+        else:
+            states = encoded.states.values.detach()
+            inputs = Vectors(self.from_states(functional.layer_norm(states, states.shape[1:])), encoded.states.layout)
+        outputs = Vectors(self.transformer(inputs), inputs.layout)
+        if self.config.scope == "global":
+            outputs = Vectors.one_each(outputs.mean())
+        latents, codes, loss = self.bottleneck(functional.layer_norm(outputs.values, [self.config.width]), commitment)
+        return Coded(Vectors(codes, outputs.layout), Vectors(latents, outputs.layout), loss)
+
+    def latents_of(self, codes: Vectors) -> Vectors:
+        return Vectors(self.bottleneck.latents_of(codes.values), codes.layout)
+
+    def losses(
+        self, tokens: Tokens, encoded: Encoded, labels: Indices, classes: Indices, config: TrainConfig
+    ) -> dict[str, Tensor]:
+        """The first sentences are the stream's, with the lexicon's `labels`. The rest have a table's `classes`."""
+        coded = self.encode(tokens, encoded, config.commitment)
+        reconstruction = self.decoder.losses(tokens, coded.latents).mean()
+        losses = {"reconstruction_loss": reconstruction, "vq_loss": reconstruction + coded.bottleneck_loss}
+        with in_float32(tokens.layout.device):
+            latents = coded.latents.mean()
+            if self.to_pooled is not None:
+                similarity = functional.cosine_similarity(self.to_pooled(latents), encoded.pooled.detach())
+                losses["vq_loss"] += self.config.vector_weight * (1 - similarity.mean())
+            if self.classifier is not None:
+                scores = self.classifier.scores(latents[len(labels) :])
+                losses["classifier_loss"] = functional.cross_entropy(scores, tokens.layout.put(classes))
+                losses["vq_loss"] += config.labelled_weight * losses["classifier_loss"]
+        conditions = tokens.layout.put(np.concatenate([labels + 2, classes + self.conditions.num_embeddings]))
+        conditions = conditions * (torch.rand_like(conditions, dtype=torch.float32) > _UNCONDITIONED_SHARE)
+        losses["prior_loss"] = self.prior(coded.codes, self._condition_vectors(conditions))
+        return losses
+
+    def sample_codes(self, conditions: Indices, max_tokens: int, generator: torch.Generator) -> Vectors:
+        """`conditions` index `condition_names`."""
+        vectors = self._condition_vectors(to_device(conditions, self.conditions.weight.device))
+        return self.prior.sample(vectors, 1 if self.config.scope == "global" else max_tokens, 1.0, generator)
+
+    def _condition_vectors(self, conditions: Tensor) -> Tensor:
+        tables = [self.conditions, self.classifier.conditions] if self.classifier else [self.conditions]
+        return functional.embedding(conditions, torch.cat([table.weight for table in tables]))

@@ -1,0 +1,64 @@
+"""Fused Adam for both models, with clipping and the guard against non-finite updates done on the device."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from subtone_learner.config import TrainConfig
+from subtone_learner.networks.networks import Networks
+
+
+class Optimiser:
+    def __init__(self, networks: Networks, has_pretrained_encoder: bool) -> None:
+        self.weights = {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
+        self._has_pretrained_encoder = has_pretrained_encoder
+        self._multitask = self._adam(("encoder.",), ("context.", "affect."))
+        self._vqvae = self._adam(("vqvae.",))
+
+    def step(self, loss: Tensor, learning_rate: float, config: TrainConfig) -> tuple[Tensor, Tensor]:
+        """Whether the update was withheld for not being finite, and the multitask model's gradient norm."""
+        loss.backward()
+        encoder, heads = self._multitask.param_groups
+        encoder["lr"] = learning_rate * (config.pretrained_rate_share if self._has_pretrained_encoder else 1)
+        heads["lr"] = learning_rate
+        # Adam undoes any factor on a loss that shares no weight with another, so the weight scales the update.
+        self._vqvae.param_groups[0]["lr"] = learning_rate * config.vq_weight
+
+        adams = (self._multitask, self._vqvae)
+        norms = [_gradient_norm(adam).to(loss.device) for adam in adams]
+        withheld = ~(loss.detach() + norms[0] + norms[1]).isfinite()
+        for adam, norm in zip(adams, norms, strict=True):
+            # The fused kernel reads these two, as it does under torch's GradScaler.
+            adam.found_inf = withheld.float()
+            adam.grad_scale = (norm / config.max_gradient_norm).clamp(min=1)
+            adam.step()
+            adam.zero_grad()
+        return withheld, norms[0]
+
+    def state(self) -> dict[str, dict[str, Tensor]]:
+        moments = self._multitask.state | self._vqvae.state
+        return {name: copy_to_host(moments[weight]) for name, weight in self.weights.items() if weight in moments}
+
+    def restore(self, state: dict[str, dict[str, Tensor]]) -> None:
+        self._multitask.state.clear()
+        self._vqvae.state.clear()
+        for name, moments in state.items():
+            adam, weight = self._vqvae if name.startswith("vqvae.") else self._multitask, self.weights[name]
+            adam.state[weight] = {key: values.to(weight.device, copy=True) for key, values in moments.items()}
+
+    def _adam(self, *groups: tuple[str, ...]) -> Any:
+        by_group = [[weight for name, weight in self.weights.items() if name.startswith(group)] for group in groups]
+        return torch.optim.Adam([{"params": weights} for weights in by_group], betas=(0.9, 0.98), fused=True)
+
+
+def _gradient_norm(adam: torch.optim.Adam) -> Tensor:
+    weights = (weight for group in adam.param_groups for weight in group["params"])
+    return torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None], foreach=True)
+
+
+def copy_to_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name: values.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, values in tensors.items()
+    }

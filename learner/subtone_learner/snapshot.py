@@ -1,0 +1,50 @@
+"""A snapshot is a model: a folder of weights, tokenizer and manifest that loads with no Ray and no network."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from subtone_learner.blueprint import TOKENIZER_FILE
+from subtone_learner.devices import choose_device, infer_with_onednn
+from subtone_learner.errors import InputError
+from subtone_learner.manifest import WEIGHTS_FILE, Manifest
+from subtone_learner.model import Model
+from subtone_learner.networks.networks import Networks
+from subtone_learner.tokenising import TextCodec
+
+
+def write_snapshot(folder: Path, *, manifest: Manifest, tokenizer: str, weights: dict[str, Tensor]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    data = save(weights)
+    (folder / WEIGHTS_FILE).write_bytes(data)
+    (folder / TOKENIZER_FILE).write_text(tokenizer, encoding="utf-8")
+    # Settings that hold paths of this machine stay behind.
+    model = replace(manifest.model, start_from=None, encoder=Path(manifest.model.encoder).name or "pretrained")
+    replace(manifest, model=model, id=hashlib.sha256(data).hexdigest()[:16]).write(folder)
+
+
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(folder / WEIGHTS_FILE)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged ({error}): use another snapshot") from error
+
+
+def load_snapshot(folder: Path, device: str | torch.device | None = None) -> Model:
+    """On a GPU if there is one, unless `device` says otherwise."""
+    manifest, device = Manifest.read(folder), choose_device(device)
+    with torch.random.fork_rng(devices=[]):
+        networks = Networks(manifest)
+    weights = read_weights(folder)
+    try:
+        networks.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"the weights in {folder} do not fit its manifest: use another snapshot") from error
+    infer_with_onednn(networks.encoder)
+    codec = TextCodec(folder, manifest.blueprint.vocabulary, device)
+    return Model(manifest, networks.to(device).requires_grad_(False).eval(), codec)

@@ -1,0 +1,205 @@
+"""The trainer updates both models from its replay buffer. It knows nothing of processes, sockets or files of a run."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from subtone_learner.blueprint import BLUEPRINT_FILE, ENCODER_FOLDER, START_FOLDER, Blueprint
+from subtone_learner.config import LearnerConfig
+from subtone_learner.devices import choose_device, has_bfloat16
+from subtone_learner.errors import RunError
+from subtone_learner.examples import Examples, make_examples
+from subtone_learner.labelled import LabelledTexts
+from subtone_learner.manifest import Manifest
+from subtone_learner.meter import Meter, code_statistics
+from subtone_learner.networks.encoder import Encoded
+from subtone_learner.networks.networks import Networks
+from subtone_learner.objective import MultitaskLosses, balancing_lambda, context_loss, multitask_losses
+from subtone_learner.optimiser import Optimiser, copy_to_host
+from subtone_learner.replay.batch import Batch
+from subtone_learner.replay.buffer import ReplayBuffer
+from subtone_learner.sentences import MARKS
+from subtone_learner.snapshot import write_snapshot
+from subtone_learner.steering import Steering
+from subtone_learner.tokenising import TextCodec
+from subtone_learner.transfer import transfer
+
+PATIENCE = 10
+"""Training has diverged after this many steps in a row that were not finite."""
+
+
+class Diverged(RunError):
+    """The loss or its gradient stays non-finite. No such update was applied."""
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: LearnerConfig,
+        prepared: Path,
+        categories: tuple[str, ...],
+        labelled: tuple[list[str], list[str]] | None = None,
+    ) -> None:
+        """`prepared` is the folder that `prepare` wrote; `labelled` is a table's texts and labels."""
+        self.step = self.pairs_trained = 0
+        self.device = choose_device(config.train.device)
+        self.buffer = ReplayBuffer(config.replay, len(categories) + len(MARKS), config.seed)
+        self._seed = config.seed % 2**63
+        self._steering = Steering(config.train)
+        self._meter, self._delays = Meter(), Meter()
+        self._in_bfloat16 = config.train.precision == "auto" and has_bfloat16(self.device)
+        self._failures = torch.zeros((), device=self.device)
+
+        blueprint = Blueprint.from_json(json.loads((prepared / BLUEPRINT_FILE).read_bytes()))
+        self._codec = TextCodec(prepared, blueprint.vocabulary, self.device)
+        self._labelled = None
+        if labelled is not None:
+            self._labelled = LabelledTexts(self._codec.encode(labelled[0], config.model.max_tokens), labelled[1])
+        classes = self._labelled.classes if self._labelled else ()
+        self._manifest = Manifest(config.model, config.vqvae, blueprint, categories, classes)
+
+        torch.manual_seed(self._seed)
+        if config.model.start_from is None:
+            self.networks = Networks(self._manifest, prepared / ENCODER_FOLDER)
+        else:
+            self.networks = Networks(self._manifest)
+            transfer(prepared / START_FOLDER, self.networks, self._manifest)
+        self.networks.to(self.device).encoder.begin_training()
+        self._start = self.networks.encoder.frozen_copy() if config.train.anchor_weight else None
+        self._optimiser = Optimiser(self.networks, blueprint.pretrained is not None)
+        self._averages: dict[str, Tensor] = {}
+
+    @property
+    def current_lambda(self) -> float:
+        return self._steering.lambda_at(self.step)
+
+    def train_step(self) -> None:
+        """One update of both models."""
+        config, rng = self._steering.config, np.random.default_rng([self._seed, self.step])
+        batch = self.buffer.sample(config.batch_tokens)
+        examples = make_examples(
+            batch, config.hidden_share, self._manifest.blueprint.vocabulary.hidden, rng, self.device
+        )
+
+        with torch.autocast(self.device.type, torch.bfloat16, self._in_bfloat16):
+            encoded = self.networks.encoder(examples.inputs)
+            losses = multitask_losses(self.networks, encoded, examples, self._start, config)
+            vq_losses = self._vq_losses(examples, encoded, rng) if config.vq_weight else {}
+        if self._steering.wants_balance(self.step) and (measured := balancing_lambda(losses, self.networks.encoder)):
+            self._steering.balance(measured, self.step)
+        joint = losses.joint(self.current_lambda)
+        total = (
+            joint + config.anchor_weight * losses.anchor + vq_losses.get("vq_loss", 0) + vq_losses.get("prior_loss", 0)
+        )
+        withheld, gradient_norm = self._optimiser.step(total, self._steering.learning_rate_at(self.step), config)
+
+        self._record(batch, examples, losses, vq_losses | {"loss": joint, "gradient_norm": gradient_norm})
+        self.step += 1
+        self.pairs_trained += len(examples.firsts)
+        self._average_weights()
+        self._failures = (self._failures + 1) * withheld
+        # Reading the count makes the host wait for a GPU, so it is not read at every step.
+        if self.step % PATIENCE == 0 and self._failures >= PATIENCE:
+            raise Diverged(f"the loss was not finite for {PATIENCE} steps up to {self.step}: lower train.learning_rate")
+
+    def take_metrics(self) -> dict[str, float]:
+        """Means since the last call, and the present state of the codebooks, the buffer and the schedules."""
+        codes = code_statistics(self.networks.vqvae.bottleneck.usage()) if self.networks.vqvae.bottleneck.steps else {}
+        schedules = {"lambda": self.current_lambda, "learning_rate": self._steering.learning_rate_at(self.step)}
+        return self._meter.take() | self._delays.take() | codes | schedules | self.buffer.stats()
+
+    def steer(self, name: str, value: str) -> None:
+        """Takes effect at the next step, from which a schedule counts."""
+        self._steering.steer(name, value, self.step)
+
+    def settings(self) -> dict[str, str]:
+        return self._steering.settings()
+
+    def snapshot(self) -> Callable[[Path], None]:
+        """Copies the weights now. The result writes them to a folder, from any thread."""
+        weights = copy_to_host(self.networks.state_dict() | self._averages)
+        manifest = replace(self._manifest, step=self.step)
+        return partial(write_snapshot, manifest=manifest, tokenizer=self._codec.json, weights=weights)
+
+    def state(self) -> dict[str, Any]:
+        """A copy of all that changes. Frozen weights stay in the prepared folder."""
+        return {
+            "step": self.step,
+            "pairs_trained": self.pairs_trained,
+            "classes": list(self._manifest.classes),
+            "weights": copy_to_host(self._changing_weights()),
+            "averages": copy_to_host(self._averages),
+            "optimiser": self._optimiser.state(),
+            "steering": self._steering.state(),
+            "buffer": self.buffer.state(),
+            "random": torch.get_rng_state(),
+            "gpu_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        def still_valid(by_name: dict[str, Any]) -> dict[str, Any]:
+            """A run may be resumed with another labelled table, whose classifier then starts afresh."""
+            same_classes = tuple(state["classes"]) == self._manifest.classes
+            return {name: value for name, value in by_name.items() if same_classes or ".classifier." not in name}
+
+        self.step, self.pairs_trained = state["step"], state["pairs_trained"]
+        self.networks.load_state_dict(still_valid(state["weights"]), strict=False)
+        self._averages = {name: values.to(self.device, copy=True) for name, values in state["averages"].items()}
+        self._optimiser.restore(still_valid(state["optimiser"]))
+        self._steering.restore(state["steering"])
+        self.buffer.restore(state["buffer"])
+        self._failures.zero_()
+        torch.set_rng_state(state["random"])
+        if self.device.type == "cuda" and state["gpu_random"] is not None:
+            torch.cuda.set_rng_state(state["gpu_random"], self.device)
+
+    def _changing_weights(self) -> dict[str, Tensor]:
+        named = self.networks.state_dict(keep_vars=True).items()
+        return {name: values for name, values in named if values.requires_grad or not isinstance(values, nn.Parameter)}
+
+    def _vq_losses(self, examples: Examples, encoded: Encoded, rng: np.random.Generator) -> dict[str, Tensor]:
+        config, tokens, classes = self._steering.config, examples.tokens, examples.labels[:0]
+        if self._labelled is not None:
+            labelled, classes = self._labelled.draw(config.labelled_batch, rng)
+            with torch.no_grad():
+                tokens, encoded = tokens.join(labelled), encoded.join(self.networks.encoder(labelled))
+        return self.networks.vqvae.losses(tokens, encoded, examples.labels, classes, config)
+
+    @torch.no_grad()
+    def _record(self, batch: Batch, examples: Examples, losses: MultitaskLosses, values: dict[str, Tensor]) -> None:
+        values["affect_loss"] = losses.affect
+        if self._start is not None:
+            values["anchor_loss"] = losses.anchor
+        if terms := losses.context_terms:
+            fresh = examples.tokens.layout.put(batch.fresh[examples.firsts])
+            values["context_loss"] = losses.context
+            values["fresh_loss"], values["replayed_loss"] = context_loss(terms, fresh), context_loss(terms, ~fresh)
+            if self.buffer.prioritised:
+                by_pair = torch.stack([term.sums / term.counts for term in terms]).mean(0).cpu().numpy()
+                by_sentence = np.full(len(examples.tokens), by_pair.mean(), np.float32)
+                by_sentence[examples.firsts] = by_pair
+                if np.isfinite(by_sentence).all():
+                    self.buffer.update_priorities(batch, by_sentence)
+        self._meter.add(values)
+        if batch.seconds_waited is not None:
+            self._delays.add({"arrival_delay": torch.tensor(batch.seconds_waited)})
+
+    def _average_weights(self) -> None:
+        """The window grows with the run, so that the average never lags by more than a tenth of it."""
+        window = min(self._steering.config.average_steps, self.step / 10)
+        current = {
+            name: weight.detach() for name, weight in self._optimiser.weights.items() if not name.startswith("vqvae.")
+        }
+        if window <= 1:
+            self._averages = {}
+        elif not self._averages:
+            self._averages = {name: values.clone() for name, values in current.items()}
+        else:
+            torch._foreach_lerp_([self._averages[name] for name in current], list(current.values()), 1 / window)
