@@ -70,7 +70,10 @@ def _prepare(asked: Settings, folder: RunFolder, observer: Observer) -> tuple[Ru
     stored = stored_settings(folder) if state.snapshots or state.checkpoints else None
     config = build_config(asked, stored)
     config = replace(config, stream=resolve_sources(config.stream))
-    tasks = {task.name: task.digest for task in load_tasks(config.evaluate, ranks_snapshots=True)}
+    tasks = load_tasks(config.evaluate, ranks_snapshots=True)
+    for task in tasks:
+        for note in task.notes:
+            observer.notify(f"{task.name}: {note}")
     if config.train.labelled_table:
         training_rows(config.train.labelled_table, config.evaluate)
     if stored is None:
@@ -87,7 +90,7 @@ def _prepare(asked: Settings, folder: RunFolder, observer: Observer) -> tuple[Ru
         if stored and value != stored[f"train.{name}"]:
             post(folder, Command(name, str(value)))
     store_settings(folder, config)
-    return config, tasks
+    return config, {task.name: task.digest for task in tasks}
 
 
 def _vacate(folder: RunFolder) -> None:

@@ -39,6 +39,17 @@ class RunFolder:
         self.pins.mkdir(exist_ok=True)
         (self.pins / str(step)).touch()
 
+    def unpin(self, step: int) -> None:
+        (self.pins / str(step)).unlink(missing_ok=True)
+
+    @contextmanager
+    def guard_pins(self) -> Iterator[None]:
+        """Held to pin a snapshot and to delete one, so that neither happens in the middle of the other."""
+        self.pins.mkdir(exist_ok=True)
+        with (self.pins / ".lock").open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
     def is_held(self) -> bool:
         """Whether a launch is alive. The kernel drops its lock however it dies."""
         try:
@@ -55,7 +66,7 @@ class RunFolder:
         """Create the folder if need be, and keep every other launch out of it."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            if not (self.lock.exists() or self.journal.exists()) and any(self.path.iterdir()):
+            if not self.lock.exists() and any(self.path.iterdir()):
                 raise InputError(f"{self.path} holds other files and is not a run: give --out a new or empty folder")
             file = self.lock.open("ab")
         except OSError as error:

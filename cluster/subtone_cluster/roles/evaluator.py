@@ -20,7 +20,7 @@ class JobRunner:
         from subtone_workers.evaluate.evaluator import Evaluator  # the supervisor imports Job, and needs no sklearn
 
         self._folder = folder
-        self._evaluator = Evaluator(config.evaluate, folder.lexicon, folder.held_out, config.seed)
+        self._evaluator = Evaluator(config.evaluate, folder.lexicon, folder.held_out)
 
     def run(self, job: Job) -> Event:
         began = time.monotonic()

@@ -45,23 +45,25 @@ class Store:
         self._journal.record("snapshot", step=step)
 
     def thin(self, in_use: Collection[int]) -> None:
-        keep = self._folder.pinned_steps() | set(in_use)
-        for step in steps_to_remove(self._journal.state, keep, self._keep_snapshots):
-            self._journal.record("snapshot_removed", step=step)
-            shutil.rmtree(self._folder.snapshot(step), ignore_errors=True)
+        with self._folder.guard_pins():
+            keep = self._folder.pinned_steps() | set(in_use)
+            for step in steps_to_remove(self._journal.state, keep, self._keep_snapshots):
+                self._journal.record("snapshot_removed", step=step)
+                shutil.rmtree(self._folder.snapshot(step), ignore_errors=True)
 
     def sweep(self) -> None:
         """Make the folders agree with the journal, after a crash, a rollback or a new checkpoint."""
         state, folder = self._journal.state, self._folder
         named = {folder.checkpoints / each["name"] for each in state.checkpoints}
         named |= {folder.snapshot(each.step) for each in state.kept_snapshots}
-        for step in folder.pinned_steps():
-            if folder.snapshot(step) not in named and folder.snapshot(step).exists():
-                # A rollback undid it, and its step will be trained again. The user still wants the model.
-                folder.snapshot(step).rename(folder.pins / f"undone-step-{step}-generation-{state.generation}")
-                (folder.pins / str(step)).unlink()
-        for path in {*folder.checkpoints.glob("step-*"), *folder.snapshots.glob("step-" + "[0-9]" * 9)} - named:
-            shutil.rmtree(path, ignore_errors=True)
+        with folder.guard_pins():
+            for step in folder.pinned_steps():
+                if folder.snapshot(step) not in named and folder.snapshot(step).exists():
+                    # A rollback undid it, and its step will be trained again. The user still wants the model.
+                    folder.snapshot(step).rename(folder.pins / f"undone-step-{step}-generation-{state.generation}")
+                    folder.unpin(step)
+            for path in {*folder.checkpoints.glob("step-*"), *folder.snapshots.glob("step-" + "[0-9]" * 9)} - named:
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def steps_to_remove(state: RunState, keep: Collection[int], num_others: int) -> list[int]:

@@ -1,0 +1,153 @@
+"""Real ZeroMQ sockets on loopback, with messages lost and both ends restarted."""
+
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import zmq
+
+from subtone_cluster.link import sender as sender_module
+from subtone_cluster.link import wire
+from subtone_cluster.link.keys import Keys
+from subtone_cluster.link.receiver import Receiver
+from subtone_cluster.link.sender import Sender
+from subtone_cluster.roles.intake import Intake
+from subtone_learner.chunk import START, Chunk, Origin, Skip
+from subtone_learner.sentences import Sentences
+from tests.launching import wait_until
+
+KEYS = Keys.generate()
+
+
+def numbered_chunk(number, length=3):
+    sentences = Sentences(
+        tokens=np.full(length, number, np.int32),
+        lexicon_mask=np.zeros(length, bool),
+        lengths=np.array([length], np.int32),
+        labels=np.array([-1], np.int16),
+        targets=np.zeros((1, 5), np.float32),
+        has_next=np.array([False]),
+    )
+    return Chunk(Origin("shard", str(number).encode() if number else START, str(number + 1).encode()), sentences)
+
+
+class CountingStream:
+    """A stream whose n-th chunk holds the number n."""
+
+    def __init__(self, count, length=3):
+        self.reader, self.count, self.length, self.position = self, count, length, 0
+
+    @property
+    def exhausted(self):
+        return self.position == self.count
+
+    def seek(self, cursors, pass_number):
+        self.position = int(cursors.get("shard", 0))
+
+    def read(self):
+        if self.exhausted:
+            return None
+        self.position += 1
+        return numbered_chunk(self.position - 1, self.length)
+
+
+@pytest.fixture
+def link(monkeypatch):
+    monkeypatch.setattr(sender_module, "_HEARTBEAT_SECONDS", 0.002)
+    monkeypatch.setattr(sender_module, "_POLL_MILLISECONDS", 1)
+    link = SimpleNamespace(numbers=[], hungry=True, receiver=Receiver("127.0.0.1", KEYS, 1), sender=None)
+    buffer = SimpleNamespace(
+        insert=lambda sentences, arrived_at: link.numbers.append(int(sentences.tokens[0])),
+        wants_text=lambda: link.hungry,
+    )
+    link.intake = Intake(buffer, ("positive", "negative"))
+
+    def connect(stream, keys=KEYS):
+        if link.sender:
+            link.sender.close()
+        link.sender = Sender(stream, 0, keys, link.receiver.address)
+
+    def turn():
+        link.sender.work(0.0005)
+        link.receiver.deliver(link.intake, 0.001)
+        return link.receiver.has_finished(link.intake.ledger.pass_number)
+
+    link.connect, link.turn = connect, turn
+    yield link
+    link.sender.close()
+    link.receiver.close()
+
+
+def test_a_chunk_crosses_the_wire_unchanged():
+    chunk = replace(numbered_chunk(7), dropped={"song": 2}, skipped=(Skip("é.srt", "empty"),), num_held_out=4)
+    decoded = wire.decode_chunk(wire.encode(chunk), 5)
+    assert replace(decoded, sentences=None) == replace(chunk, sentences=None)
+    for name, array in vars(chunk.sentences).items():
+        np.testing.assert_array_equal(getattr(decoded.sentences, name), array, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_chunk_is_admitted_once_a_pass_whatever_is_lost(link, seed, monkeypatch):
+    chance = random.Random(seed).random
+    send = zmq.Socket.send
+    monkeypatch.setattr(
+        zmq.Socket,
+        "send",
+        lambda socket, *arguments, **options: (
+            None if socket.type == zmq.DEALER and chance() < 0.1 else send(socket, *arguments, **options)
+        ),
+    )
+    answer = Receiver._send
+    monkeypatch.setattr(Receiver, "_send", lambda *arguments: None if chance() < 0.2 else answer(*arguments))
+
+    def rough_turn():
+        if chance() < 0.02:
+            link.receiver.close()
+            link.receiver = Receiver("127.0.0.1", KEYS, 1)
+            link.connect(CountingStream(60))
+        elif chance() < 0.02:
+            link.connect(CountingStream(60))
+        return link.turn()
+
+    link.connect(CountingStream(60))
+    wait_until(lambda: any(rough_turn() for _ in range(50)))
+    link.intake.begin_next_pass()
+    wait_until(lambda: any(rough_turn() for _ in range(50)))
+    assert link.numbers == 2 * list(range(60))
+
+
+def test_a_worker_stops_at_its_credit(link):
+    stream = CountingStream(10_000, length=10_000)
+    link.connect(stream)
+    wait_until(lambda: link.turn() or link.numbers)
+    link.hungry, admitted = False, len(link.numbers)
+    for _ in range(100):
+        link.turn()
+    assert stream.position <= admitted + 6  # a window holds just over five of these chunks
+    link.hungry = True
+    wait_until(lambda: link.turn() or len(link.numbers) > admitted + 6)
+
+
+def test_a_worker_of_another_run_is_not_admitted(link):
+    stranger = Keys.generate()
+    link.connect(
+        CountingStream(3), replace(KEYS, worker_public=stranger.worker_public, worker_secret=stranger.worker_secret)
+    )
+    assert not any(link.turn() for _ in range(100)) and not link.numbers
+    link.connect(CountingStream(3))
+    wait_until(link.turn)
+    assert link.numbers == [0, 1, 2]
+
+
+def test_malformed_messages_are_dropped_and_counted(link):
+    link.connect(CountingStream(3))
+    wait_until(link.turn)
+    lopsided = numbered_chunk(3)
+    lopsided = replace(lopsided, sentences=replace(lopsided.sentences, lengths=np.array([9], np.int32)))
+    for message in (b"\xc1", b"\x01", wire.encode(wire.Post(7, b"", 0, False))):
+        link.sender._socket.send(message)
+    link.sender._post(wire.encode(lopsided))
+    wait_until(lambda: link.turn() and link.receiver.metrics() == {"malformed_messages": 4})
+    assert link.numbers == [0, 1, 2]

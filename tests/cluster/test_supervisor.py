@@ -1,0 +1,86 @@
+"""The supervisor's decisions: what is kept, what is scored, and what fits on the cluster."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from subtone_cluster.config import ClusterConfig
+from subtone_cluster.journal.state import RunState, Snapshot
+from subtone_cluster.ray.placement import Node, make_plan
+from subtone_cluster.roles.evaluator import Job
+from subtone_cluster.supervisor.scoring import Scoring
+from subtone_cluster.supervisor.store import steps_to_remove
+from subtone_learner.errors import InputError
+
+
+def state_with(*steps):
+    return RunState(snapshots=[Snapshot(step, 0.0) for step in steps])
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=80), st.sets(st.integers(0, 80), max_size=3))
+def test_retention_keeps_step_0_the_latest_the_best_and_the_pinned(scores, pinned):
+    state = RunState(tasks={"moods": ""})
+    for step, score in enumerate(scores):
+        state.snapshots.append(Snapshot(step, 0.0, {"moods": {"validation": score}}))
+        for removed in steps_to_remove(state, pinned, 4):
+            state.snapshot_at(removed).removed = True
+    kept = {snapshot.step for snapshot in state.kept_snapshots}
+    assert {0, len(scores) - 1, *(pinned & set(range(len(scores))))} <= kept
+    assert scores[state.best_snapshot().step] == max(scores)
+    assert len(kept) <= 3 + len(pinned) + 4
+
+
+def test_the_kept_history_covers_the_run_and_thins_with_age():
+    state = RunState()
+    for step in range(1000):
+        state.snapshots.append(Snapshot(step, 0.0))
+        removed = steps_to_remove(state, (), 8)
+        state.snapshots = [snapshot for snapshot in state.snapshots if snapshot.step not in removed]
+    steps = [snapshot.step for snapshot in state.snapshots]
+    assert 0 < steps[1] < 500
+    assert steps[-1] - steps[-2] < steps[1]
+
+
+def test_lagging_evaluators_score_step_0_and_then_skip_to_the_newest():
+    scoring, state = Scoring(3, None), state_with(0, 10, 20, 30)
+    assert list(scoring.assign(state, has_held_out=True, training=True).values()) == [Job(0), Job(30)]
+
+
+def test_evaluators_rest_to_keep_to_their_share_but_always_score_the_last_snapshot():
+    scoring, state = Scoring(1, 0.2), state_with(0, 10)
+    assert scoring.assign(state, has_held_out=True, training=True) == {0: Job(0)}
+    scoring.finish(0, seconds=1000)
+    assert scoring.assign(state, has_held_out=True, training=True) == {}
+    assert scoring.assign(state, has_held_out=True, training=False) == {0: Job(10)}
+
+
+def test_a_snapshot_is_in_use_from_its_request_until_its_score():
+    scoring, state = Scoring(1, None), state_with(0, 10, 20)
+    scoring.request(Job(10, full=True))
+    assert scoring.steps_in_use == {10}
+    scoring.assign(state, has_held_out=True, training=True)
+    scoring.abandon(0)
+    assert scoring.assign(state, has_held_out=True, training=True) == {0: Job(10, full=True)}
+    assert scoring.steps_in_use == {10}
+    scoring.finish(0, seconds=1)
+    assert scoring.steps_in_use == set()
+
+
+@pytest.mark.parametrize(("cpus", "idle_threads", "busy_threads"), [(1, 1, 1), (2, 2, 1), (4, 4, 3), (64, 8, 8)])
+def test_the_learner_takes_the_cores_that_no_evaluator_is_using(cpus, idle_threads, busy_threads):
+    plan = make_plan(ClusterConfig(), "auto", [Node(cpus)])
+    assert (plan.learner_threads(0), plan.learner_threads(1)) == (idle_threads, busy_threads)
+    assert plan.learner_cpus + 0.5 <= cpus
+
+
+def test_the_learner_goes_to_a_gpu_if_there_is_one():
+    nodes = [Node(32), Node(4, gpus=1)]
+    assert make_plan(ClusterConfig(), "auto", nodes).learner_gpus == 1
+    assert make_plan(ClusterConfig(), "cpu", nodes).learner_gpus == 0
+    with pytest.raises(InputError, match="no free GPU"):
+        make_plan(ClusterConfig(), "cuda", [Node(32)])
+
+
+def test_a_learner_must_fit_on_one_node():
+    with pytest.raises(InputError, match=r"6 on one node .* Ray has 4 \+ 4 free"):
+        make_plan(ClusterConfig(learner_cpus=6), "auto", [Node(4), Node(4)])

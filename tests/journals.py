@@ -1,0 +1,33 @@
+"""Journals written without a run."""
+
+from subtone_cluster.journal.state import JOURNAL_VERSION
+from subtone_cluster.journal.writer import Journal
+
+
+def record_launch(journal, **changes):
+    launch = {
+        "version": JOURNAL_VERSION,
+        "run_id": "0123",
+        "name": "run",
+        "folder": "/runs/run",
+        "host": "host",
+        "pid": 1,
+        "preset": "paper",
+        "sources": [],
+        "tasks": {},
+        "steps": None,
+        "minutes": None,
+    }
+    journal.record("launched", **launch | changes)
+
+
+def record_restore(journal, step):
+    journal.record("restored", step=step, settings={}, values={}, device="cpu", unusable_checkpoints=[])
+
+
+def launched_journal(folder, **changes):
+    folder.path.mkdir(parents=True, exist_ok=True)
+    journal = Journal(folder)
+    record_launch(journal, **changes)
+    record_restore(journal, 0)
+    return journal
