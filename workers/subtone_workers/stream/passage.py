@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from subtone_learner.chunk import Origin, Skip
 from subtone_workers.stream.cues import Sentence
 
+PASSAGE_SENTENCES = 200
+"""A passage ends soon after it has this many."""
+
 
 @dataclass(frozen=True)
 class Passage:

@@ -1,0 +1,86 @@
+"""From SOURCE arguments to a reader. The one place that joins files with Redis, which is imported only if it is used."""
+
+import glob
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from subtone_learner.errors import InputError
+from subtone_workers.stream.config import StreamConfig
+from subtone_workers.stream.files.finite import FiniteFiles
+from subtone_workers.stream.files.follow import FollowedFiles
+from subtone_workers.stream.files.listing import list_files
+from subtone_workers.stream.files.source_file import UnreachableError
+from subtone_workers.stream.reader import LiveSource, Reader
+from subtone_workers.stream.urls import is_url
+from subtone_workers.stream.urls import without_password as without_password
+from subtone_workers.stream.worker import Worker
+
+
+def is_redis(source: str) -> bool:
+    return source.startswith(("redis://", "rediss://", "unix://"))
+
+
+def is_live(config: StreamConfig) -> bool:
+    return any(is_redis(source) or _is_followed(source, config) for source in config.sources)
+
+
+def resolve_sources(config: StreamConfig) -> StreamConfig:
+    """With absolute paths, once each source has been seen to exist. What is in the files is not looked at."""
+    if not config.sources:
+        raise InputError("no source: name a file, folder, glob, URL or Redis stream")
+    return replace(config, sources=tuple(dict.fromkeys(_resolve(each, config.follow) for each in config.sources)))
+
+
+def open_reader(config: StreamConfig, seed: int, worker: int = 0, num_workers: int = 1) -> Reader:
+    """At the start of the first pass."""
+    share = Worker(worker, num_workers)
+    live: list[LiveSource] = []
+    for url in filter(is_redis, config.sources):
+        from subtone_cluster.redis.source import RedisSource
+
+        if share.owns(without_password(url)):
+            live.append(RedisSource(url, config))
+    if followed := [source for source in config.sources if _is_followed(source, config)]:
+        live.append(FollowedFiles(followed, config, seed, share))
+    finite = [source for source in config.sources if not is_redis(source) and source not in followed]
+    return Reader(FiniteFiles(finite, config, seed, share), live)
+
+
+def _is_followed(source: str, config: StreamConfig) -> bool:
+    return config.follow and not is_url(source)
+
+
+def _resolve(source: str, follow: bool) -> str:
+    if is_redis(source):
+        from subtone_cluster.redis.source import open_stream
+
+        open_stream(source)[0].close()
+        return source
+    source = source.removeprefix("file://")
+    if is_url(source):
+        try:
+            is_empty = next(list_files(source), None) is None
+        except UnreachableError as error:
+            raise InputError(f"{without_password(source)} cannot be reached ({error}): check the address") from None
+        except InputError as error:
+            raise InputError(f"{without_password(source)}: {error}") from None
+        if is_empty:
+            raise InputError(f"{without_password(source)} has no files: check the address")
+        return source
+    return _resolve_path(source, follow)
+
+
+def _resolve_path(source: str, follow: bool) -> str:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111  (pathlib's raises for an unknown user)
+    exists = bool(source) and os.path.exists(path)  # noqa: PTH110  (pathlib's raises for a name that is too long)
+    if not exists and not glob.has_magic(source):
+        raise InputError(f"{source!r} does not exist: check the path")
+    if exists and not path.is_file() and not path.is_dir():
+        raise InputError(f"{source} is a pipe or a device: save its text to a file, or send it with `subtone feed`")
+    folder = Path() if path.is_absolute() else Path.cwd() if exists else Path(glob.escape(str(Path.cwd())))
+    absolute = os.path.normpath(folder / path)
+    if not follow and next(list_files(absolute), None) is None:
+        problem = "holds no files" if exists else "matches no files"
+        raise InputError(f"{source} {problem}: check the path, or add --follow to wait for some")
+    return absolute

@@ -1,0 +1,100 @@
+"""`subtone inspect`: what a run would read, label and skip."""
+
+import json
+import sys
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from subtone.cli.options import ConfigOption, JsonOption, LexiconOption, SetOption
+from subtone.cli.output import print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from subtone_workers.stream.passage import Passage
+
+
+def command(
+    sources: Annotated[
+        list[str] | None, Argument(metavar="SOURCE...", help="Files, folders, globs, archives, URLs or Redis streams.")
+    ] = None,
+    sentences: Annotated[bool, Option("--sentences", help="Print each sentence with its label.")] = False,
+    limit: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop after about N sentences, from a mix of the sources.")
+    ] = None,
+    lexicon: LexiconOption = None,
+    config_file: ConfigOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a run would read, label and skip, without training."""
+    from subtone_cluster.settings import build_config, read_settings
+    from subtone_cluster.sources import open_reader, resolve_sources
+    from subtone_workers.stream.lexicon.loading import load_lexicon
+    from subtone_workers.stream.sample import nothing_readable, read_once
+    from subtone_workers.stream.survey import Survey
+
+    options = {"stream.sources": sources, "lexicon.files": lexicon}
+    config = build_config(read_settings(config_file, assignments or [], options))
+    stream = resolve_sources(replace(config.stream, follow=False))
+    survey = Survey(load_lexicon(config.lexicon))
+    is_partial = False
+    with closing(open_reader(stream, config.seed)) as reader:
+        for passage in read_once(reader):
+            labels = survey.add(passage)
+            if sentences:
+                sys.stdout.writelines(_lines(passage, labels, as_json))
+            if is_partial := limit is not None and survey.num_sentences >= limit:
+                break
+    if not survey.num_sentences:
+        raise nothing_readable(survey.skipped)
+    summary = survey.summary() | {"complete": not is_partial}
+    if sentences:
+        for skip in summary["skipped"]:
+            print(printable(f"Skipped {skip['source']}: {skip['reason']}"), file=sys.stderr)
+    elif as_json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
+
+
+def _lines(passage: "Passage", labels: list[str], as_json: bool) -> list[str]:
+    lines = []
+    for sentence, label in zip(passage.sentences, labels, strict=True):
+        if as_json:
+            record = {"session": sentence.session, "text": sentence.text, "label": label, "speaker": sentence.speaker}
+            more = {"paired": sentence.previous is not None, "held_out": sentence.held_out}
+            lines.append(json.dumps(record | more | {"source": passage.origin.document}) + "\n")
+        else:
+            # Passages of different files take turns, so each starts with a heading.
+            heading = f"\n{printable(sentence.session)}\n" if not lines or sentence.session != session else ""
+            speaker = sentence.speaker and f"{sentence.speaker}: "
+            lines.append(f"{heading}  {printable(f'{label:9} {speaker}{sentence.text}')}\n")
+        session = sentence.session
+    return lines
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    total = summary["sentences"]
+    counts = {
+        "Files and streams": summary["documents"],
+        "Sentences": total,
+        "Pairs": summary["pairs"],
+        "Held-out sentences": summary["held_out"],
+    }
+    for name, count in counts.items():
+        print(f"{name:19}{count:>12,}")
+    if not summary["complete"]:
+        print("Reading stopped at --limit.")
+    print()
+    words = {label: ", ".join(counted) for label, counted in summary["deciding_words"].items()}
+    rows = [(label, count, f"{count / total:6.1%}", words.get(label)) for label, count in summary["labels"].items()]
+    print_table(["Label", "Sentences", " Share", "Words that decide it most often"], rows)
+    if summary["dropped"]:
+        print()
+        print_table(["Dropped", "Lines"], summary["dropped"].items())
+    if summary["skipped"]:
+        print(f"\nSkipped: {len(summary['skipped']):,}")
+        for skip in summary["skipped"]:
+            print(printable(f"  {skip['source']}: {skip['reason']}"))

@@ -1,0 +1,75 @@
+"""Reading without a learner: one pass as a run would admit it, and a sample from its start."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from subtone_learner.chunk import Skip
+from subtone_learner.errors import InputError
+from subtone_learner.ledger import Ledger
+from subtone_workers.stream.passage import Passage
+from subtone_workers.stream.reader import Reader
+
+_MAX_REASONS = 3
+_MAX_READ_PER_HELD_OUT = 100
+"""Ends the search for held-out text where there is little or none."""
+
+
+@dataclass
+class Sample:
+    texts: list[str] = field(default_factory=list)
+    """None of them is held out."""
+    held_out: list[list[str]] = field(default_factory=list)
+    """Runs of consecutive sentences."""
+    skipped: list[Skip] = field(default_factory=list)
+
+
+def read_once(reader: Reader) -> Iterator[Passage]:
+    """Finite sources to their end, and live ones as far as they go now. A repeated file becomes a skip."""
+    ledger, repeats = Ledger(), set()
+    while True:
+        was_exhausted = reader.exhausted
+        passage = reader.read()
+        if passage is None:
+            if was_exhausted:
+                return
+            time.sleep(0.005)
+        elif (original := ledger.original_of(passage.origin)) is None:
+            yield passage
+        elif (document := passage.origin.document) not in repeats:
+            repeats.add(document)
+            yield Passage(passage.origin, skipped=(Skip(document, f"its opening repeats that of {original}"),))
+
+
+def read_sample(reader: Reader, max_sentences: int, max_held_out: int) -> Sample:
+    """Up to so many sentences of each kind, from where the reader stands."""
+    sample = Sample()
+    open_runs: dict[tuple[str, str], list[str]] = {}
+    num_read = num_held_out = 0
+    for passage in read_once(reader):
+        sample.skipped += passage.skipped
+        for sentence in passage.sentences:
+            if not sentence.held_out:
+                if len(sample.texts) < max_sentences:
+                    sample.texts.append(sentence.text)
+            elif num_held_out < max_held_out:
+                key = (passage.origin.document, sentence.session)
+                if sentence.previous is None or key not in open_runs:
+                    open_runs[key] = []
+                    sample.held_out.append(open_runs[key])
+                open_runs[key].append(sentence.text)
+                num_held_out += 1
+        num_read += len(passage.sentences)
+        has_held_out = num_held_out == max_held_out or num_read >= _MAX_READ_PER_HELD_OUT * max_held_out
+        if has_held_out and len(sample.texts) == max_sentences:
+            break
+    return sample
+
+
+def nothing_readable(skipped: Sequence[Skip]) -> InputError:
+    """The error for sources that gave no sentence."""
+    if not skipped:
+        return InputError("the sources hold no speech: only sounds, songs or adverts, or no entries yet")
+    reasons = "; ".join(f"{skip.source}: {skip.reason}" for skip in skipped[:_MAX_REASONS])
+    more = f"; and {len(skipped) - _MAX_REASONS:,} more" if len(skipped) > _MAX_REASONS else ""
+    return InputError(f"nothing in the sources can be read: {reasons}{more}")

@@ -1,0 +1,19 @@
+"""URLs as they may be shown, logged and stored."""
+
+import re
+
+# Passwords are often typed with a bare "/" or "@". A colon before digits and a slash starts a port instead.
+_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^/:]*:(?!\d+/)[^?]*|[^/]*)@")
+_SECRET_PARAMETER = re.compile(
+    r"([?&][\w.-]*(?:passw(?:or)?d|pwd|token|secret|sig|signature|credential|auth|(?:api|access)[_-]?key)=)[^&]*",
+    re.IGNORECASE,
+)
+
+
+def is_url(source: str) -> bool:
+    return re.match(r"[a-z][\w+.-]*(?:://|::)", source, re.IGNORECASE) is not None and "://" in source
+
+
+def without_password(url: str) -> str:
+    """Without the user and password, and with tokens and signatures in the query blanked. A path is unchanged."""
+    return _SECRET_PARAMETER.sub(r"\1***", _USER_AND_PASSWORD.sub("", url)) if is_url(url) else url
