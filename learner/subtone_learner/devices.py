@@ -1,5 +1,7 @@
 """Where the networks run, and how they multiply matrices there."""
 
+import ctypes
+import platform
 from typing import Any
 
 import numpy as np
@@ -29,9 +31,21 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.backends.mkldnn.is_available() and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def keep_freed_memory() -> None:
+    """glibc hands a step's large tensors back to the kernel, and the next step then pays a page fault for each page."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
 def in_float32(device: torch.device) -> torch.autocast:
     """For layers too small to gain from bfloat16, where oneDNN would compile a kernel for each new batch size."""
     return torch.autocast(device.type, enabled=False)
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    return torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:

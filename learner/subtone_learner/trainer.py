@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from subtone_learner.blueprint import BLUEPRINT_FILE, ENCODER_FOLDER, START_FOLDER, Blueprint
 from subtone_learner.config import LearnerConfig
-from subtone_learner.devices import choose_device, has_bfloat16
+from subtone_learner.devices import choose_device, has_bfloat16, keep_freed_memory
 from subtone_learner.errors import RunError
 from subtone_learner.examples import Examples, make_examples
 from subtone_learner.labelled import LabelledTexts
@@ -48,6 +48,7 @@ class Trainer:
         labelled: tuple[list[str], list[str]] | None = None,
     ) -> None:
         """`prepared` is the folder that `prepare` wrote; `labelled` is a table's texts and labels."""
+        keep_freed_memory()
         self.step = self.pairs_trained = 0
         self.device = choose_device(config.train.device)
         self.buffer = ReplayBuffer(config.replay, len(categories) + len(MARKS), config.seed)

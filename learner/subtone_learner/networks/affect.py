@@ -46,6 +46,26 @@ class AffectHead(nn.Module):
         features = self.to_grades(self(encoded)) @ self.directions
         return functional.normalize(encoded.pooled + self._config.affect_share * features)
 
+    def as_dense_layers(self) -> nn.Sequential:
+        """Plain Linear and ReLU layers that take a transformer's pooled vector to what `embed` normalises.
+
+        The unit vector itself rides along beside the head's units, lifted by 1 so that no ReLU cuts it.
+        """
+        identity = torch.eye(self.directions.shape[1], device=self.directions.device)
+        lift, layers = identity.new_ones(len(identity)), nn.Sequential()
+        first, *later = (layer for layer in self.hidden if isinstance(layer, nn.Linear))
+        layers.extend(
+            [_linear(torch.cat([identity, first.weight * self._input_scale]), torch.cat([lift, first.bias])), nn.ReLU()]
+        )
+        for layer in later:
+            layers.extend(
+                [_linear(torch.block_diag(identity, layer.weight), torch.cat([0 * lift, layer.bias])), nn.ReLU()]
+            )
+        spread = self._config.affect_share * self.directions.T
+        return layers.append(
+            _linear(torch.cat([identity, spread @ self.to_grades.weight], 1), spread @ self.to_grades.bias - lift)
+        )
+
     def loss(self, encoded: Encoded, examples: Examples, config: TrainConfig) -> Tensor:
         """A mean per sentence, and 0 if no sentence has a class."""
         put, neutral = examples.tokens.layout.put, examples.labels == NEUTRAL
@@ -60,3 +80,9 @@ class AffectHead(nn.Module):
             errors = (self.to_grades(hidden) - put(examples.targets.clip(max=1))).square().sum(1)
         loss: Tensor = by_class + config.graded_weight * (errors * put(examples.weights)).mean()
         return loss
+
+
+def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+    return layer

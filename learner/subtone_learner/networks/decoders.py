@@ -13,7 +13,7 @@ from subtone_learner.blueprint import Vocabulary
 from subtone_learner.devices import in_float32
 from subtone_learner.networks.encoder import Encoded, Encoder
 from subtone_learner.networks.gru import RaggedGru
-from subtone_learner.networks.packing import Packing
+from subtone_learner.networks.packing import Packing, attend
 from subtone_learner.networks.ragged import Tokens, Vectors
 from subtone_learner.networks.softmax import AdaptiveSoftmax
 from subtone_learner.networks.transformer import Transformer
@@ -104,7 +104,7 @@ class AttentionDecoder(Decoder[Encoded]):
         packing = Packing(np.maximum(layout.lengths, memory.layout.lengths))
         queries = packing.spread(self.to_query(states.values), layout)[:, None]
         keys = packing.spread(memory.values.to(queries.dtype), memory.layout)[:, None]
-        attended = functional.scaled_dot_product_attention(queries, keys, keys, packing.mask(layout, memory.layout))
+        attended = attend(queries, keys, keys, packing.mask(layout, memory.layout))
         context = packing.gather(attended[:, 0], layout)
         return torch.tanh(self.combine(torch.cat([context, states.values.to(context.dtype)], 1)))
 

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from subtone_learner.networks.ragged import Indices, Layout
 
@@ -40,13 +42,24 @@ class Packing:
         """The inverse of `spread`."""
         return layout.take(rows.flatten(0, 1), self._places(layout))
 
-    def mask(self, queries: Layout, keys: Layout) -> Tensor:
-        """(num_rows, 1, row_length, row_length): a token sees its own sentence. Padding sees all, to stay finite."""
-        asking = self.grid(queries.owners, queries, -1)[:, None, :, None]
-        return (asking == self.grid(keys.owners, keys, -1)[:, None, None, :]) | (asking < 0)
+    def mask(self, queries: Layout, keys: Layout, causal: bool = False) -> Tensor:
+        """(num_rows, 1, row_length, row_length), to add to attention scores: a token sees only its own sentence."""
+        sees = (
+            self.grid(queries.owners, queries, -1)[:, None, :, None] == self.grid(keys.owners, keys, -1)[:, None, None]
+        )
+        return torch.where(sees.tril() if causal else sees, 0.0, -1e9)
 
     def _places(self, layout: Layout) -> Indices:
         return self._offsets[layout.owners] + layout.positions
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """Scaled dot-product attention over (num_rows, heads, row_length, width)."""
+    mask = mask.to(queries.dtype)
+    if queries.is_cuda:
+        return functional.scaled_dot_product_attention(queries, keys, values, mask)
+    # On a CPU, the fused kernel's backward pass in bfloat16 is several times slower than this.
+    return torch.add(mask, queries @ keys.mT, alpha=queries.shape[-1] ** -0.5).softmax(-1) @ values
 
 
 def _first_fit(slots: Indices, row_length: int) -> Indices:

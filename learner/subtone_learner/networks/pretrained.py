@@ -18,6 +18,7 @@ from transformers.initialization import no_init_weights
 
 from subtone_learner.blueprint import Pretrained, Vocabulary
 from subtone_learner.config import ModelConfig
+from subtone_learner.devices import compute_dtype
 from subtone_learner.networks.encoder import Encoded, Encoder
 from subtone_learner.networks.packing import Packing
 from subtone_learner.networks.ragged import Layout, Tokens, Vectors
@@ -69,6 +70,8 @@ class PretrainedEncoder(Encoder):
     def begin_training(self) -> None:
         """From now on share rows, if that gives the states that separate rows give."""
         rng, device = np.random.default_rng(0), self.transformer.device
+        if device.type == "cpu":
+            self.transformer.set_attn_implementation("eager")  # For the reason given in `attend`.
         probe = Tokens.of([rng.integers(self._vocabulary.size, size=size).tolist() for size in (24, 9, 3, 17)], device)
         expected = self._read_padded(probe)
         # RoBERTa and its kin count positions from just after the padding token's id.
@@ -108,7 +111,7 @@ class PretrainedEncoder(Encoder):
 
     def _read_packed(self, tokens: Tokens, first_position: int) -> Tensor:
         layout, packing = tokens.layout, Packing(tokens.layout.lengths)
-        mask = torch.where(packing.mask(layout, layout), 0.0, -1e9)
+        mask = packing.mask(layout, layout).to(compute_dtype(layout.device))
         positions = packing.grid(layout.positions + first_position, layout)
         return self._read(tokens, packing, attention_mask=mask, position_ids=positions)
 

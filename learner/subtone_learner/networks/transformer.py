@@ -2,10 +2,9 @@
 
 import numpy as np
 from torch import Tensor, nn
-from torch.nn import functional
 
 from subtone_learner.config import HEAD_WIDTH
-from subtone_learner.networks.packing import Packing
+from subtone_learner.networks.packing import Packing, attend
 from subtone_learner.networks.ragged import Vectors
 
 
@@ -22,9 +21,9 @@ class Transformer(nn.Module):
         layout, packing = inputs.layout, Packing(inputs.layout.lengths)
         positions = layout.put(np.minimum(layout.positions, self.positions.num_embeddings - 1))
         rows = packing.spread(inputs.values + self.positions(positions), layout)
-        mask = packing.mask(layout, layout)
+        mask = packing.mask(layout, layout, self._causal)
         for layer in self.layers:
-            rows = layer(rows, mask.tril() if self._causal else mask)
+            rows = layer(rows, mask)
         return packing.gather(self.norm(rows), layout)
 
 
@@ -39,6 +38,6 @@ class _Layer(nn.Module):
 
     def forward(self, rows: Tensor, mask: Tensor) -> Tensor:
         queries, keys, values = self.to_heads(rows).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(queries, keys, values, mask)
+        attended = attend(queries, keys, values, mask)
         rows = rows + self.from_heads(attended.transpose(1, 2).flatten(2))
         return rows.add(self.feed_forward(rows))
