@@ -140,7 +140,11 @@ class Model:
         return [array[:count] for array in arrays]
 
     def _checked(self, codes: ArrayLike) -> Vectors:
-        config, array = self.manifest.vqvae, np.asarray(codes)
+        config = self.manifest.vqvae
+        try:
+            array = np.asarray(codes)
+        except ValueError:
+            raise InputError(f"the sets of codes differ in length: give {config.num_codebooks} codes each") from None
         if array.dtype.kind not in "iu" or array.ndim != 2 + self._is_local or array.shape[-1] != config.num_codebooks:
             shape = f"(n, {'tokens, ' * self._is_local}{config.num_codebooks})"
             raise InputError(f"codes are {array.dtype} of shape {array.shape}: give whole numbers of shape {shape}")
