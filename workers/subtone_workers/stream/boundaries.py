@@ -25,6 +25,8 @@ _OPENERS = _words(
     " These They This Those To Uh Um Wait Was We Well Were What When Where Which Who Why With Would Wow Yeah Yes You"
     " Your"
 )
+# Some subtitlers start every cue with a capital, so at a cue's edge these still go on with a sentence.
+_CONNECTIVES = _words("A About An And As At Because But By For From Her His In Is Of On Or Than That The To Was With")
 _NEVER_LAST = _words("a an the and but or of to with from my your our their than if because")
 
 _CLOSERS = "\"'”’»)]"
@@ -61,13 +63,14 @@ def is_finished(text: str) -> bool:
     return bare.endswith(("?", "!", "。", "？", "！"))
 
 
-def goes_on(text: str, following: str, is_new_turn: bool, is_prompt: bool) -> bool:
+def goes_on(text: str, following: str, has_dash: bool, is_prompt: bool) -> bool:
     """Whether the next cue completes unfinished `text`. It `is_prompt` if it comes with hardly a pause."""
     word = _first_word(following, 0)
-    resumes = word[:1].islower()
-    if is_new_turn:
-        return resumes and text[-1] in _DASHES + ","  # Some subtitlers mark a continued sentence with dashes.
-    if resumes or following.lstrip(_LEADERS).startswith(_ELLIPSES):
+    resumes = word[:1].islower() or following.lstrip(_LEADERS).startswith(_ELLIPSES)
+    if has_dash:
+        # In a cue with two speakers, the first gets a dash even in mid-sentence.
+        return resumes and (text[-1] in _DASHES + "," or is_finished(following))
+    if resumes:
         return True
     if text[-1] in _DASHES or text.rstrip(_CLOSERS).endswith(_ELLIPSES):
         return False
@@ -75,12 +78,12 @@ def goes_on(text: str, following: str, is_new_turn: bool, is_prompt: bool) -> bo
         return True
     if text.isupper():
         return is_prompt and following.isupper()
-    return is_prompt and (text[-1] in ",;:" or word not in _OPENERS)
+    return is_prompt and (text[-1] in ",;:" or word in _CONNECTIVES or word not in _OPENERS)
 
 
 def join(pieces: Sequence[str]) -> str:
     """One sentence from its cues' pieces, less the ellipses that only led from one cue to the next."""
-    text = pieces[0]
+    text = pieces[0].lstrip(".… ") if pieces[0].startswith(_ELLIPSES) else pieces[0]
     for piece in pieces[1:]:
         if piece.startswith(_ELLIPSES):
             piece = piece.lstrip(".… ")
@@ -94,7 +97,7 @@ def _ends_sentence(text: str, start: int, end: re.Match[str]) -> bool:
     word = _first_word(text, end.end())
     if not word:
         return False  # An emoticon belongs to the sentence before it.
-    if end.start() == start or text[start : end.start()].strip(_LEADERS) == "":
+    if end.start() - start < 3 and not text[start : end.start()].strip(_LEADERS):
         return False
     if mark[0] in "。？！":
         return True

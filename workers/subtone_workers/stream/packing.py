@@ -26,10 +26,11 @@ class Packer:
 
     def pack(self, sentences: Sequence[Sentence]) -> tuple[Sentences, int]:
         """The sentences that are not held out, and how many rows repeat an earlier call's to complete a pair."""
-        runs, num_repeated = _runs(sentences)
+        runs, repeating = _runs(sentences)
         texts = [text.replace("\n", " ") for run in runs for text in run]
         has_next = np.ones(len(texts), np.bool_)
-        has_next[np.cumsum([len(run) for run in runs], dtype=np.int64) - 1] = False
+        edges = np.cumsum([0, *map(len, runs)])
+        has_next[edges[1:] - 1] = False
 
         tokens = self._tokenizer.encode(texts)
         scores = self._lexicon.score(texts)
@@ -47,22 +48,24 @@ class Packer:
             targets=np.hstack([scores.strengths, marks])[kept],
             has_next=has_next[kept],
         )
-        return rows, num_repeated
+        return rows, int(kept[edges[repeating]].sum())
 
 
-def _runs(sentences: Sequence[Sentence]) -> tuple[list[list[str]], int]:
+def _runs(sentences: Sequence[Sentence]) -> tuple[list[list[str]], list[int]]:
+    """Runs of consecutive texts, and the indices of those that begin with a repeat."""
     runs: list[list[str]] = []
     open_runs: dict[str, list[str]] = {}
-    num_repeated = 0
+    repeating = []
     for text, session, _, previous, held_out in sentences:
         if held_out:
             continue
         if previous is None or session not in open_runs:
             open_runs[session] = [] if previous is None else [previous]
+            if previous is not None:
+                repeating.append(len(runs))
             runs.append(open_runs[session])
-            num_repeated += previous is not None
         open_runs[session].append(text)
-    return runs, num_repeated
+    return runs, repeating
 
 
 def _overlaps(spans: NDArray[np.int64], matches: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -63,7 +63,7 @@ class Session:
             bareness = min(self.bareness + 1, _MAX_BARENESS)
         for turn in turns:
             first, *others = boundaries.split_sentences(turn.text)
-            if self.pieces and not self._goes_on(first, turn, is_prompt):
+            if self.pieces and not (turn is turns[0] and self._goes_on(first, turn, is_prompt)):
                 self.finish(out)
             if not self.pieces:
                 self.speaker = turn.speaker
@@ -93,8 +93,9 @@ class Session:
             self._emit_joined(out)
 
     def _goes_on(self, text: str, turn: Turn, is_prompt: bool) -> bool:
-        same_speaker = turn.speaker == self.speaker or not (turn.speaker or turn.is_new)
-        return same_speaker and boundaries.goes_on(self.pieces[-1], text, turn.is_new and not turn.speaker, is_prompt)
+        if turn.speaker and turn.speaker != self.speaker:
+            return False
+        return boundaries.goes_on(self.pieces[-1], text, turn.is_marked and not turn.speaker, is_prompt)
 
     def _emit_joined(self, out: list[Sentence]) -> None:
         self.emit(boundaries.join(self.pieces), self.speaker, out)

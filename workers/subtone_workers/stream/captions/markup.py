@@ -19,8 +19,10 @@ _CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 # Subtitles scanned from discs confuse I with l, and take an italic l for an upright slash.
-_SLASH_FOR_L = re.compile(r"(?:(?<=</i>)/+|/+(?=<i>))(?!<i>(?:or|she|her|no)\b)")
-_L_FOR_I = re.compile(r"l(?<![\w'’./@-]l)(?<!\d l)(?=['’](?:m|ll|d|ve)\b|[ ,?!]|\.\.|-+(?!\w)|$|(?!td|ma|mf)[nmtsf])")
+_SLASH_FOR_L = re.compile(r"(?:(?<=</i>)/{1,3}|/{1,3}(?=<i>))(?!<i>(?:or|she|her|no)\b)")
+_L_FOR_I = re.compile(
+    r"l(?<![\w'’/@]l)(?<!\w[.-]l)(?<!\d l)(?=['’](?:m|ll|d|ve)\b|[ ,?!\n]|\.\.|-+(?!\w)|$|(?!td|ma|mf)[nmtsf])"
+)
 _L_FOR_I_IN_CONTRACTION = re.compile(r"l(?<![\w'’]l)(?=['’](?:m|ll|d|ve)\b)")
 _I_FOR_L = re.compile(r"(?<=[a-zI]['’])II\b")
 

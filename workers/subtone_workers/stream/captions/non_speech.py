@@ -8,12 +8,14 @@ _SOUND = re.compile(
     r"|cheer(?:s|ing)|applau|clap|whistl|hum(?:s|ming)\b|sing(?:s|ing)\b|clears|[ie][nx]hal|breathing|yawn|scoff"
     r"|inaudible|indistinct|unintelligible|crosstalk|chatter|pause\b|silence|music\b|tune\b|noises?\b|sound(?:s\)|\))"
     r"|gunshot|gunfire|explosion|thunder\b|rumbl|footsteps|knock(?:s|ing)|tapping|ring(?:s|ing)\)|beep|buzz[ei]|creak"
-    r"|thud|crash[ei]|clang|whoosh|growl|roar|howl|hiss|bark(?:s|ing)|neigh(?!b)|whinn)",
+    r"|thud|crash[ei]|clang|whoosh|growl|roar|howl|hiss|bark(?:s|ing)|neigh(?!b)|whinn"
+    r"|slams|chant(?:s|ing)?\b|impact(?:s|ing)?\)|voice\)|accent\)|snarl|screech|splash|squeak|flapping)",
     re.IGNORECASE,
 )
 _ASIDE = re.compile(r"\[[^\[\]]*\]|\((?<!\w\()[^()]*\)|<[a-zA-Z][^<>]*>|\*(?<![\w*]\*)\w[^*\n]*\*(?![\w*])")
-_HALF_ASIDE = re.compile(r"^(?:- ?)?[\[(][^\])]*$|\A[^\[(a-z]*\]$|\A[^\[(\n]*\)$", re.MULTILINE)
+_HALF_ASIDE = re.compile(r"^(?:- ?)?[\[(][^\])\n]*$|\A[^\[(a-z]*\]$|\A[^\[(\n]*\)$", re.MULTILINE)
 _CAPITALS = re.compile(r"^(?:- ?)?(?!.*\b(?:I|YOU|ME|WE|MY|YOUR)\b)[A-Z]{2,}(?: [A-Z]+){0,3}$", re.MULTILINE)
+_SPOKEN_ASIDE = re.compile(r"[\d?!]|\.\)|\b(?:i|we|you|my|it|is|was|not|but|or|though)\b", re.IGNORECASE)
 _MAX_ASIDE_WORDS = 8
 
 _NOTE = re.compile("[♪♫♩♬🎵🎶]+")
@@ -21,15 +23,15 @@ _NOTE_IN_CAPTION = re.compile(r"(?<![\w&])(?:j&)+(?!\w)|¶+|(?<![\w#])#+(?!\d)|(
 _HASH_SONG = re.compile(r"^(?:- ?)?(?:# (?!of\b).*|#.*[ .,!?]#)$", re.MULTILINE)
 
 _CREDIT = re.compile(
-    r"^[\W_]*(?:(?:english|original|closed|re)[ -]?)?"
+    r"^[\W_]{0,8}(?:(?:english|original|closed|re)[ -]?)?"
     r"(?:sub(?:title[sd]?|titling|s|bed)|caption(?:s|ed|ing)|transcri(?:pt|ption|bed)|translat(?:ed|ion)|adaptation"
     r"|sync(?:ed|hed|hro\w*)?|rip(?:ped)?|encoded|correct(?:ed|ions?)|timings?)"
     r"(?:\s?(?:,|&|and|/)\s?\w+){0,3}(?: (?:provided|sponsored|made possible|created|performed))?"
-    r"\s+by\b(?!\s+(?:the way|a|an|my|his|her|your|our|their|now|then|hand)\b)",
+    r"\s+by\b(?!\s+(?-i:(?:the|an?|my|his|her|your|our|their|now|then|hand)\b|[a-z]+(?: .*)?[.?!,]$))",
     re.IGNORECASE | re.MULTILINE,
 )
 _ADVERT = re.compile(
-    r"^\W*(?:subtitles?|captions|sync)\s?:|^\W*(?:subtitles )?downloaded from\s+(?:www|http|\w+\.\w)|^©"
+    r"^\W{0,8}(?:subtitles?|captions|sync)\s?:|^\W{0,8}(?:subtitles )?downloaded from\s+(?:www|http|\w+\.\w)|^©"
     r"|opensubtitles\.|addic7ed|subscene\.|podnapisi|yifysub|\byts\.|amara\.org|osdb\.link|subxpacio"
     r"|advertise your product or brand|become vip member|(?:rate|^this) subtitle (?:at|is free)|synchro for version"
     r"|choose the best subtitles|captioning of this (?:video|program)",
@@ -46,8 +48,8 @@ def is_advert(text: str, is_caption: bool) -> bool:
     if _ADVERT.search(text):
         return True
     if credit := _CREDIT.search(text):
-        # "corrected by Friday" may be the second half of a spoken sentence; a credit starts its cue with a capital.
-        return credit.start() == 0 and (not text[0].islower() or not text.endswith((".", "?", "!", ",")))
+        # "corrected by Friday." is the second half of a spoken sentence.
+        return not (credit[0][0].islower() and text.endswith((".", "?", "!", ",")))
     return is_caption and not any(map(str.isalpha, _ADDRESS.sub("", text))) and bool(_ADDRESS.search(text))
 
 
@@ -94,4 +96,4 @@ def _is_description(aside: re.Match[str], is_caption: bool) -> bool:
     is_whole_line = not before and aside.end() == len(aside.string)
     if text[0] != "(":
         return is_caption and is_whole_line and text[0] == "*"
-    return stands_alone and text[1].isalpha() and text[-2].isalpha() and (text[1].islower() or text.isupper())
+    return stands_alone and not _SPOKEN_ASIDE.search(text)

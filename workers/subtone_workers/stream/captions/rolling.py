@@ -39,13 +39,14 @@ class Screen:
             if not flat.startswith(repeat + " "):
                 continue
             rest = text[len(repeat) + 1 :]
-            is_flash = 0 < end - start < _FLASH_SECONDS
+            is_flash = end - start < _FLASH_SECONDS and (end > start or self.end > self.start)
             is_second_layer = start == self.start < end == self.end
             has_scrolled = first > 0 or text[len(repeat) : len(repeat) + 1] == "\n"
             if repeat[-1].isalnum():
                 is_unlike_speech = bool(rest) or has_scrolled or repeat.count(" ") >= 2
             else:
-                is_unlike_speech = bool(rest) and has_scrolled and not repeat.startswith("-") and " " in repeat
+                is_chant = rest.startswith(repeat[:-1])
+                is_unlike_speech = bool(rest) and has_scrolled and " " in repeat and repeat[0] != "-" and not is_chant
             if self.trust or is_flash or is_second_layer or is_unlike_speech:
                 return rest
         return text

@@ -7,36 +7,26 @@ from typing import NamedTuple
 
 from subtone_workers.stream.captions import non_speech
 from subtone_workers.stream.captions.markup import mend_scanning_errors
+from subtone_workers.stream.captions.names import LABEL, Expect, is_name
 
-_UNUSUAL = re.compile(r"[^\w\s.,?!'\"’$%;-]")
-_NEW_TURN = re.compile(r"^(?:[-–—‐]+(?!\d\S* [a-z])|>+(?= |[A-Z])|<(?= )) ?(?:- ?)?")
-_MID_LINE_TURN = re.compile(r" (?=>>)|(?<=[.?!…\"♪]) (?=[-–—] ?[^\s-])|(?<=[.?!]) (?=[A-Z]{3,}: [A-Z])|(?<=--) (?=- )")
-_DASH_BEFORE_CAPITAL = re.compile(r"(?<=\w) (?=- (?!I\b)[A-Z])")
-_LABEL = re.compile(r"([^\W\d_][\w.'’ #&-]{0,39}?)(?: \([^()]{1,30}\))? ?:(?: |$|(?=[A-Z\"]))")
-_ROLE = re.compile(
-    r"(?:speaker|user|person|man|woman|boy|girl|agent|customer|caller|client|patient|therapist|counsell?or"
-    r"|interviewer|interviewee|participant|narrator|announcer)(?:[ _]#?\w{1,2})?",
-    re.IGNORECASE,
-)
-_NOT_NAMES = frozenset(
-    """a.k.a also and answer attention breaking btw but caution chapter conclusion correction danger date easy edit
-    example fact finally first fun fyi good here hey hint i imo important it last lesson like listen look meaning
-    moral my nb next no note notice now number oh ok okay one option or p.s. plan plus problem ps question quote re
-    reason remember reminder result right rule say second see so source spoiler step subject sure ten that the then
-    third this three til time tip title to translation two update verdict wait wanted warning we well yeah yes
-    you""".split()  # noqa: SIM905
-)
-_NAME_PARTICLES = frozenset({"de", "del", "der", "da", "di", "la", "van", "von", "bin", "al", "and", "&"})
+_UNUSUAL = re.compile(r"[^a-zA-Z0-9 \n.,?!'\"’$%;-]")
+_NEW_TURN = re.compile(r"(?:[-–—‐]+|>>+|[<>](?= )) ?(?:- ?)?")
+_NEGATIVE_NUMBER = re.compile(r"-\.?\d")
+_DASH_FOR_NEXT_LINE = re.compile(r"(?<=[.?!]) -(?:\n|$)")
+_MID_LINE_TURN = re.compile(r" (?:(?=>>)|(?<=[.?!…\"♪] )(?=[-–—] ?[^\s-]|[A-Z]{3,20}: [A-Z])|(?<=-- )(?=- ))")
+_DASH_BEFORE_CAPITAL = re.compile(r" (?<=\w )(?=- (?!I\b)[A-Z])")
+_SPACES = re.compile(r" (?= |:\s|:$)|\n(?= :)")
 _SPACE_BEFORE_MARK = re.compile(r" (?=[,.?!;]+(?: |$))|(?<=,) ?,|^[,.;:?!] ")
 _BROKEN_WORD = re.compile(r"(?<=[a-z]{2}-)\n(?=[a-z])")
+_IN_ANGLES = re.compile(r"<(?=[a-zA-Z])([^<>]*?) ?>")
 _PUNCTUATION = " .,;:?!…-–—'\"’“”¡¿*"
 
 
 class Turn(NamedTuple):
     text: str
     speaker: str
-    is_new: bool
-    """Whether a dash, a name or lost text shows that it does not go on from what came before."""
+    is_marked: bool
+    """Whether a dash or a name shows a change of speaker."""
 
 
 @dataclass(slots=True)
@@ -44,7 +34,7 @@ class Cleaner:
     """Cleans one document's cues, and remembers the habits that tell a name or a description from speech."""
 
     names_turns: bool = True
-    """Whether the last turn began with something like a name, as in a transcript."""
+    """Whether the last cue had something like a name, as each has in a transcript."""
     in_capitals: bool = False
     """Whether the last speech was in capitals, as all of it is in some broadcasts."""
     dropped: Counter[str] = field(default_factory=Counter)
@@ -59,53 +49,53 @@ class Cleaner:
         text = mend_scanning_errors(text, is_caption)
         if _UNUSUAL.search(text):
             text = self._count("sound", text, non_speech.without_descriptions(text, is_caption))
-            turns = self._split(non_speech.with_notes(text, is_caption), speaker, is_caption)
-        elif "-" in text:
+            turns = self._split(_SPACES.sub("", non_speech.with_notes(text, is_caption)), speaker, is_caption)
+        elif text[:1] == "-" or " -" in text or "\n-" in text:
             turns = self._split(text, speaker, is_caption)
         else:
             self.names_turns = False
-            turns = [Turn(text, speaker, False)]
-        spoken = [Turn(said, who, is_new) for text, who, is_new in turns if (said := self._tidy(text, is_caption))]
-        if spoken:
+            turns = [(text, speaker, False)]
+        spoken = [Turn(said, who, marked) for text, who, marked in turns if (said := self._tidy(text, is_caption))]
+        if spoken and is_caption:
             self.in_capitals = spoken[-1].text.isupper() and len(spoken[-1].text) > 4
         return spoken
 
-    def _split(self, text: str, speaker: str, is_caption: bool) -> list[Turn]:
-        turns: list[Turn] = []
+    def _split(self, text: str, speaker: str, is_caption: bool) -> list[tuple[str, str, bool]]:
+        turns: list[tuple[list[str], str, bool]] = []
         follows_loss = has_label = False
-        for line in _at_changes_of_speaker(text):
+        for line in _lines_by_speaker(text):
             if "\ufffd" in line:
                 self.dropped["undecodable"] += 1
                 follows_loss = True
                 continue
-            mark = _NEW_TURN.match(line)
+            mark = _NEW_TURN.match(line) if is_caption or not _NEGATIVE_NUMBER.match(line) else None
             if mark:
                 line = line[mark.end() :]
             name = ""
-            if ":" in line and (label := _LABEL.match(line)):
+            if ":" in line and (label := LABEL.match(line)):
                 has_label = True
-                starts_sentence = bool(mark) or not turns or not turns[-1].text[-1:].isalnum()
-                if _is_name(label[1], starts_sentence and not speaker and (is_caption or self.names_turns)):
+                is_mid_sentence = not mark and bool(turns) and turns[-1][0][-1][-1:].isalnum()
+                if is_name(label[1], Expect.CAPITALS if speaker or is_mid_sentence else self._expect(is_caption)):
                     name, line = label[1], line[label.end() :]
-                    if not mark and turns and name.isupper() and turns[-1].text.replace(" ", "").isalpha():
-                        name = f"{turns.pop().text} {name}" if turns[-1].text.isupper() else name
-            is_new = bool(mark or name or follows_loss)
-            if is_new or not turns:
-                turns.append(Turn(line, name or speaker, is_new))
+            if mark or name or follows_loss or not turns:
+                turns.append(([line], name or speaker, bool(mark or name)))
             else:
-                turns[-1] = turns[-1]._replace(text=f"{turns[-1].text}\n{line}")
+                turns[-1][0].append(line)
             follows_loss = False
         self.names_turns = has_label
-        return turns
+        return [("\n".join(lines), who, marked) for lines, who, marked in turns]
+
+    def _expect(self, is_caption: bool) -> Expect:
+        return Expect(is_caption + self.names_turns)
 
     def _tidy(self, text: str, is_caption: bool) -> str:
         if "♪" in text:
             text = self._count("song", text, non_speech.without_song(text, is_caption))
         if "\n" in text:
             text = (_BROKEN_WORD.sub("", text) if "-\n" in text else text).replace("\n", " ").strip()
-        if is_caption and ("<" in text or ">" in text):
-            text = re.sub(r"<(?=[a-zA-Z])([^<>]*?) ?>", r"\1", text)
-        if " ." in text or " ," in text or " ?" in text or " !" in text or text[:1] in ",.;:?!":
+        if is_caption and "<" in text:
+            text = _IN_ANGLES.sub(r"\1", text)
+        if " ." in text or " ," in text or " ?" in text or " !" in text or " ;" in text or text[:1] in ",.;:?!":
             text = _SPACE_BEFORE_MARK.sub("", text)
         return text if text.strip(_PUNCTUATION) else ""
 
@@ -115,23 +105,10 @@ class Cleaner:
         return after
 
 
-def _at_changes_of_speaker(text: str) -> list[str]:
-    if "  " in text:
-        text = re.sub("  +", " ", text)
+def _lines_by_speaker(text: str) -> list[str]:
     if " -" in text or " >>" in text or ":" in text or not text.isascii():
+        text = _DASH_FOR_NEXT_LINE.sub("\n- ", text)
         if text.startswith("-"):
             text = _DASH_BEFORE_CAPITAL.sub("\n", text)
         text = _MID_LINE_TURN.sub("\n", text)
     return [stripped for line in text.split("\n") if (stripped := line.strip())]
-
-
-def _is_name(label: str, expected: bool) -> bool:
-    """Capitals and roles are names anywhere. "Avengers:" or "Mary:" is one only where a name is `expected`."""
-    words = label.split()
-    if _ROLE.fullmatch(label):
-        return True
-    if len(words) > 4 or words[0].lower() in _NOT_NAMES:
-        return False
-    if label.isupper():
-        return len(label) > 1 or expected
-    return expected and all(not word[0].islower() or word in _NAME_PARTICLES for word in words)

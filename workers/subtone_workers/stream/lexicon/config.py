@@ -9,6 +9,8 @@ from subtone_learner.errors import InputError
 class LexiconConfig:
     files: tuple[str, ...] = ()
     """LIWC dictionaries, score tables, NRC EmoLex or plain word lists, merged; with none, VADER's list is used."""
+    keep_default: bool = False
+    """Add the files to VADER's list instead of replacing it."""
     categories: tuple[str, ...] = ()
     """The categories that become labels; by default the positive and negative ones, or one for each word list."""
     min_strength: float | None = None

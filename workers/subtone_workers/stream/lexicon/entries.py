@@ -12,6 +12,8 @@ class Entries:
     categories: list[str]
     strengths: dict[str, dict[str, float]] = field(default_factory=dict)
     """By entry, then by category: from 0 to 1."""
+    min_strength: float = 0.0
+    """Unless the run sets another."""
     needs_choice: bool = False
     """Whether, lacking positive and negative ones, the categories are too many and varied to all become labels."""
 

@@ -42,6 +42,11 @@ class Lexicon:
         self._strengths = np.array(list(entries.values()), np.float32).reshape(len(entries), len(categories))
         self._matcher = Matcher(entries)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Lexicon):
+            return NotImplemented
+        return self.categories == other.categories and dict(self._entries) == dict(other._entries)
+
     @classmethod
     def load(cls, path: Path) -> Self:
         return cls(**json.loads(path.read_bytes()))

@@ -69,7 +69,7 @@ def _read_categories(lines: list[str], start: int, end: int) -> dict[int, str]:
 
 def _read_entry(line: str, number: int, names: dict[int, str]) -> tuple[str, list[re.Match[str]]]:
     entry, _, rest = line.partition("\t")
-    if not rest or _CODES_START.search(entry.rstrip() + "\t") and entry[-1] == " ":
+    if not rest:
         entry, rest = [*_CODES_START.split(line, maxsplit=1), ""][:2]
     codes = list(_CODE.finditer(rest))
     if not codes or _CODE.sub("", rest).strip():

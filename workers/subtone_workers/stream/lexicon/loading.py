@@ -17,10 +17,9 @@ _OTHER_NAMES = {POSITIVE: ("posemo", "emo_pos", "pos"), NEGATIVE: ("negemo", "em
 
 
 def load_lexicon(config: LexiconConfig) -> Lexicon:
-    sources = {file: _read(Path(file).expanduser()) for file in config.files} or {"VADER's list": vader.read_vader()}
-    min_strength = config.min_strength
-    if min_strength is None:
-        min_strength = 0 if config.files else vader.MIN_STRENGTH
+    sources = {file: _read(Path(file).expanduser()) for file in config.files}
+    if config.keep_default or not sources:
+        sources["VADER's list"] = vader.read_vader()
     categories = config.categories or _default_categories(sources)
 
     merged: dict[str, list[float]] = {}
@@ -28,6 +27,7 @@ def load_lexicon(config: LexiconConfig) -> Lexicon:
         own_names = [_find(category, entries) for category in categories]
         if not any(own_names):
             continue
+        min_strength = entries.min_strength if config.min_strength is None else config.min_strength
         for entry, strengths in entries.strengths.items():
             row = merged.setdefault(entry, [0.0] * len(categories))
             for column, name in enumerate(own_names):

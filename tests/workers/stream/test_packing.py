@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+from subtone_learner.chunk import Origin
+from subtone_workers.stream.cues import Sentence
+from subtone_workers.stream.lexicon.config import LexiconConfig
+from subtone_workers.stream.lexicon.loading import load_lexicon
+from subtone_workers.stream.packing import Packer
+from subtone_workers.stream.passage import Passage
+
+LEXICON = load_lexicon(LexiconConfig())
+WORDS = ["I", "do", "you", "of", "the", "love", "wonderful!", "can't", "stand", "café,", "😀", "3.5", "New", "York..."]
+KINDS = {
+    "words": (normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()),
+    "bytes": (None, pre_tokenizers.ByteLevel(add_prefix_space=False)),
+    "pieces": (None, pre_tokenizers.Metaspace()),
+    "phrases": (normalizers.Prepend("_"), None),
+}
+
+
+@pytest.fixture(scope="module")
+def tokenizers(tmp_path_factory):
+    made = {}
+    for kind, (normalizer, pre_tokenizer) in KINDS.items():
+        tokenizer = Tokenizer(models.BPE(unk_token="?"))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
+        trainer = trainers.BpeTrainer(vocab_size=60, special_tokens=["?", "<s>"], show_progress=False)
+        tokenizer.train_from_iterator([" ".join(WORDS)] * 3, trainer)
+        plain = Tokenizer.from_str(tokenizer.to_str())
+        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+        tokenizer.enable_padding(length=128)
+        path = tmp_path_factory.mktemp(kind) / "tokenizer.json"
+        tokenizer.save(str(path))
+        made[kind] = path, plain
+    return made
+
+
+def sentence(text, session="a", previous=None, held_out=False):
+    return Sentence(text, session, "", previous, held_out)
+
+
+def rows_of(values, sentences):
+    return [row.tolist() for row in np.split(values, np.cumsum(sentences.lengths)[:-1])]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=12).map(" ".join), min_size=1, max_size=8))
+def test_tokens_and_mask_are_those_of_the_whole_sentence(tokenizers, kind, texts):
+    path, tokenizer = tokenizers[kind]
+    packed, _ = Packer(LEXICON, path, max_tokens=20).pack([sentence(text) for text in texts])
+    encodings = tokenizer.encode_batch(texts)
+    assert rows_of(packed.tokens, packed) == [encoding.ids[:20] for encoding in encodings]
+    assert rows_of(packed.lexicon_mask, packed) == [
+        [any(m.start < end and start < m.end for m in LEXICON.matches(text)) for start, end in encoding.offsets[:20]]
+        for text, encoding in zip(texts, encodings, strict=True)
+    ]
+
+
+def test_targets_are_strengths_then_marks(tokenizers):
+    texts = ["I love you!", "Hate… you?", "You."]
+    packed, _ = Packer(LEXICON, tokenizers["words"][0], 20).pack([sentence(text) for text in texts])
+    assert packed.labels.tolist() == [0, 1, -1]
+    assert packed.targets[:, :2].tolist() == LEXICON.strengths(texts).tolist()
+    assert packed.targets[:, 2:].tolist() == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+    arrays = packed.tokens, packed.lexicon_mask, packed.lengths, packed.labels, packed.targets, packed.has_next
+    assert [array.dtype for array in arrays] == ["int32", "bool", "int32", "int16", "float32", "bool"]
+
+
+def test_a_chunk_holds_each_sessions_run_and_nothing_held_out(tokenizers):
+    path, tokenizer = tokenizers["words"]
+    sentences = [
+        sentence("love", "a", previous="I"),
+        sentence("New", "b"),
+        sentence("you", "a", previous="love"),
+        sentence("York", "b", previous="New"),
+        sentence("stand", "a", held_out=True),
+        sentence("the", "a"),
+    ]
+    chunk = Packer(LEXICON, path, 20).chunk(Passage(Origin("file", b"", b"1"), sentences, {"song": 2}))
+    expected = [tokenizer.encode(text).ids for text in ["I", "love", "you", "New", "York", "the"]]
+    assert rows_of(chunk.sentences.tokens, chunk.sentences) == expected
+    assert chunk.sentences.has_next.tolist() == [True, True, False, True, False, False]
+    assert (chunk.num_repeated, chunk.num_held_out, chunk.dropped) == (1, 1, {"song": 2})
+
+
+def test_a_sentence_without_tokens_is_left_out_with_its_pairs(tokenizers):
+    sentences = [sentence("I"), sentence("\u0301", previous="I"), sentence("you", previous="\u0301")]
+    packer = Packer(LEXICON, tokenizers["words"][0], 20)
+    packed, _ = packer.pack(sentences)
+    assert (len(packed), packed.num_pairs) == (2, 0)
+    assert packer.pack(sentences[2:])[1] == 0
+
+
+def test_no_sentences_pack_to_no_rows(tokenizers):
+    packed, num_repeated = Packer(LEXICON, tokenizers["words"][0], 20).pack([])
+    assert (len(packed), packed.targets.shape, num_repeated) == (0, (0, 5), 0)
