@@ -1,22 +1,52 @@
 """Sentence embeddings that know affect, and short discrete codes, learned online from dialogue."""
 
-from pathlib import Path
+import importlib
 from typing import TYPE_CHECKING
 
 from subtone_learner.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from subtone_learner.model import Model
+    from subtone.classification import Classifier
+    from subtone.embedding import embed
+    from subtone.exporting import export
+    from subtone.loading import load
+    from subtone.queries import pin, snapshots, unpin
+    from subtone.reporting.page import report
+    from subtone.vectorizer import Vectorizer
 
-__all__ = ["InputError", "RunError", "load"]
+__all__ = [
+    "Classifier",
+    "InputError",
+    "RunError",
+    "Vectorizer",
+    "embed",
+    "export",
+    "load",
+    "pin",
+    "report",
+    "snapshots",
+    "unpin",
+]
 
+_MODULES = {
+    "Classifier": "classification",
+    "Vectorizer": "vectorizer",
+    "embed": "embedding",
+    "export": "exporting",
+    "load": "loading",
+    "pin": "queries",
+    "report": "reporting.page",
+    "snapshots": "queries",
+    "unpin": "queries",
+}
+"""Each name's module is imported when the name is first used: torch and scikit-learn take seconds."""
 
-def load(model: str | Path, device: str | None = None) -> "Model":
-    """Load `RUN` (its best snapshot), `RUN@latest`, `RUN@best`, `RUN@STEP` or a snapshot folder."""
-    from subtone_cluster.runs import find_snapshot
+if not TYPE_CHECKING:  # type checkers should still see a misspelt name
 
-    folder = find_snapshot(model)
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'subtone' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"subtone.{_MODULES[name]}"), name)
 
-    from subtone_learner.snapshot import load_snapshot  # torch is slow to import, so a wrong name fails first
-
-    return load_snapshot(folder, device)
+    def __dir__():
+        return __all__

@@ -1,0 +1,129 @@
+"""Learning from a labelled table on top of a model, then labelling or rating new sentences and sessions."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtone.loading import ModelOrName, as_model
+from subtone.streaming.annotate import annotate, write_results
+from subtone.streaming.sessions import sessions_of_rows, sessions_of_transcripts
+from subtone.streaming.texts import TextFile
+from subtone.streaming.writers import Columns, check_results_path
+from subtone_learner.errors import InputError
+from subtone_workers.evaluate.classifiers import CLASSIFIERS
+from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.evaluate.features import Embedded, Encode, fit_scaler
+from subtone_workers.evaluate.protocols import MIN_RATED
+from subtone_workers.evaluate.raters import RATERS
+from subtone_workers.evaluate.representation import Representation
+from subtone_workers.evaluate.tables import load_tasks
+from subtone_workers.evaluate.task import Task
+
+RESULT_SUFFIXES = (".csv", ".jsonl", ".parquet")
+
+
+class Classifier:
+    """Learns from every labelled row that is not marked `test`. `columns` are settings such as `label_column`."""
+
+    def __init__(
+        self,
+        model: ModelOrName,
+        table: str | Path,
+        method: Literal["linear", "knn", "neural"] = "linear",
+        *,
+        device: str | None = None,
+        **columns: Any,
+    ) -> None:
+        if method not in CLASSIFIERS:
+            raise InputError(f"there is no method {method!r}: choose from {', '.join(CLASSIFIERS)}")
+        self._config = EvaluateConfig(tables=(str(table),), **columns)
+        tasks = load_tasks(self._config)
+        self.model = as_model(model, device)
+        self.unit = tasks[0].unit
+        """`sentence` or `session`: what the table labels."""
+        self.notes = list(dict.fromkeys(note for task in tasks for note in task.notes))
+        self._by_speaker = any(item.speaker for task in tasks for item in task.items)
+        every_text = (text for task in tasks for text in task.texts)
+        encode = Representation.of_texts(lambda texts: [self.model.encode(texts)], every_text).encode
+        # A table of ratings has a task, TABLE:BEHAVIOUR, for each behaviour.
+        self._heads = [
+            _Head(task, encode, method, f"{task.name.rpartition(':')[2]}_" if len(tasks) > 1 else "") for task in tasks
+        ]
+
+    def predict(self, items: Iterable[str] | Iterable[Sequence[str]]) -> list[dict[str, Any]]:
+        """For each sentence, or each session as a list of sentences, its label, probabilities and any rating."""
+        if isinstance(items, str):
+            raise InputError("give a list of texts, not one string: [text]")
+        listed: list[Any] = list(items)
+        if any(isinstance(item, str) != (self.unit == "sentence") for item in listed):
+            wanted = "a list of texts" if self.unit == "sentence" else "a list of sessions, each a list of texts"
+            raise InputError(f"this table labels {self.unit}s: give {wanted}")
+        columns = self._predict([[item] for item in listed] if self.unit == "sentence" else listed)
+        values = zip(*(array.tolist() for array in columns.values()), strict=True)
+        return [dict(zip(columns, own, strict=True)) for own in values]
+
+    def predict_file(
+        self, texts: str | Path, out: str | Path | None, *, per_session: bool = False, progress: bool = False
+    ) -> int:
+        """Write each row of the file `texts` with its predictions to .csv, .jsonl or .parquet, and return how many.
+
+        A row of a session gets the session's. `per_session` writes a row for each session instead, as does a folder of
+        transcripts.
+        """
+        config = self._config
+        check_results_path(out, [texts, *config.tables], RESULT_SUFFIXES)
+        if self.unit == "session" and Path(texts).expanduser().is_dir():
+            results = sessions_of_transcripts(str(texts), config, self._by_speaker, self._predict)
+            return write_results(self.model, results, out, progress)
+        file = TextFile(texts, config.text_column, config.encoding)
+        if self.unit == "session":
+            keys = [config.session_column, *[config.speaker_column] * self._by_speaker]
+            return write_results(
+                self.model, sessions_of_rows(file, keys, self._predict, per_session), out, progress, file
+            )
+        if per_session:
+            raise InputError(f"{config.tables[0]} labels sentences, not sessions: leave out --per-session")
+        return annotate(self.model, file, out, lambda batch: self._predict([[text] for text in batch]), progress)
+
+    def _predict(self, items: Sequence[Sequence[str]]) -> Columns:
+        """An item with no text gets missing values, since any label would be made up."""
+        spoken = [[text for text in item if not isinstance(text, str) or text.strip()] for item in items]
+        has_text = np.array([bool(item) for item in spoken], dtype=bool)
+        # The heads take no empty batch, and still have to name their columns.
+        spoken = list(filter(None, spoken)) or [[""]]
+        vectors = self.model.encode(text for item in spoken for text in item)
+        embedded = Embedded(vectors, np.array([len(item) for item in spoken]))
+        columns = {}
+        for head in self._heads:
+            for name, values in head.predict(embedded).items():
+                columns[name] = np.ma.masked_array(np.zeros(len(items), values.dtype), mask=True)
+                columns[name][has_text] = values[: has_text.sum()]
+        return columns
+
+
+class _Head:
+    """One task's classifier and, if the task has ratings, its rater."""
+
+    def __init__(self, task: Task, encode: Encode, method: str, prefix: str) -> None:
+        self._classes, self._prefix = np.array(task.classes), prefix
+        usable = np.array([item.split != "test" for item in task.items])
+        usable |= not usable.any()
+        embedded = Embedded(encode(task.texts), task.lengths)
+        self._scale = fit_scaler(embedded[usable])
+        scaled, ratings = self._scale(embedded), task.mean_ratings
+        labelled, rated = usable & task.labelled, usable & ~np.isnan(ratings)
+        self._classify = CLASSIFIERS[method](scaled[labelled], task.labels[labelled], len(task.classes))
+        fit_rater = RATERS.get(method, RATERS["linear"])
+        self._rate = fit_rater(scaled[rated], ratings[rated]) if rated.sum() >= MIN_RATED else None
+
+    def predict(self, items: Embedded) -> dict[str, NDArray[Any]]:
+        scaled = self._scale(items)
+        probabilities = self._classify(scaled)
+        columns = {"predicted_label": self._classes[probabilities.argmax(1)]}
+        columns |= {f"probability_{name}": own for name, own in zip(self._classes, probabilities.T, strict=True)}
+        if self._rate:
+            columns["predicted_rating"] = self._rate(scaled)
+        return {self._prefix + name: values for name, values in columns.items()}

@@ -1,0 +1,33 @@
+"""What the commands that apply a model to a file of texts share."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from subtone.cli.output import printable
+
+TextsArgument = Annotated[
+    str,
+    Argument(
+        metavar="TEXTS",
+        help="A table (CSV, TSV, JSON Lines, xlsx, Parquet), a file with a text on each line, or - for standard input.",
+    ),
+]
+OutOption = Annotated[
+    Path | None,
+    Option("--out", metavar="FILE", help="Its suffix gives the format. By default, JSON Lines on standard output."),
+]
+TextColumnOption = Annotated[str, Option("--text-column", metavar="NAME", help="The column that holds the text.")]
+EncodingOption = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="The text encoding, if not Unicode or Windows-1252.")
+]
+DeviceOption = Annotated[
+    str | None, Option("--device", metavar="NAME", help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
+]
+
+
+def report_written(count: int, out: Path | None) -> None:
+    if out is not None:
+        print(printable(f"Wrote {count:,} rows to {out}"), file=sys.stderr)

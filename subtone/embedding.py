@@ -1,0 +1,28 @@
+"""Embedding a file of texts."""
+
+from pathlib import Path
+
+from subtone.loading import ModelOrName, as_model
+from subtone.streaming.annotate import annotate
+from subtone.streaming.texts import TextFile
+from subtone.streaming.writers import check_results_path
+
+
+def embed(
+    model: ModelOrName,
+    texts: str | Path,
+    out: str | Path | None,
+    *,
+    text_column: str = "text",
+    encoding: str | None = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> int:
+    """Write a vector for each row of the file `texts` to .npy, .jsonl, .parquet or .csv, and return how many.
+
+    For texts in memory, use `subtone.load(model).encode(texts)`.
+    """
+    file = TextFile(texts, text_column, encoding)
+    check_results_path(out, [texts])
+    loaded = as_model(model, device)
+    return annotate(loaded, file, out, lambda batch: {"embedding": loaded.encode(batch)}, progress)

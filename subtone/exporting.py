@@ -1,0 +1,48 @@
+"""Taking an encoder away, in a form that loads without Subtone."""
+
+import importlib
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from subtone.drafts import draft_of
+from subtone_cluster.runs import find_snapshot
+from subtone_learner.errors import InputError
+from subtone_learner.manifest import Manifest
+
+FORMATS = {"sentence-transformers": "sentence_transformers_folder", "onnx": "onnx_graph"}
+"""Each format's module in subtone_learner.export, which has `write(model, folder)` and `USAGE`."""
+
+
+def export(
+    model: str | Path, out: str | Path, format: Literal["sentence-transformers", "onnx"] = "sentence-transformers"
+) -> Path:
+    """Write the encoder of an `adapt` model and a model card into the folder `out`, which must be new or empty."""
+    if format not in FORMATS:
+        raise InputError(f"there is no format {format!r}: choose from {', '.join(FORMATS)}")
+    if format == "onnx" and not find_spec("onnxscript"):
+        raise InputError("exporting to ONNX needs onnx and onnxscript: install Subtone with its `onnx` extra")
+    target = Path(out).expanduser().resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{out} already exists: give --out a new or empty folder")
+    if target == Path.cwd():
+        raise InputError(f"{out} is the current folder, which cannot be replaced: give --out a new one")
+    snapshot = find_snapshot(model)
+    if Manifest.read(snapshot).blueprint.pretrained is None:
+        raise InputError(
+            f"{model} has the paper's GRU encoder, and only `adapt` encoders are exported: "
+            f"copy the snapshot {snapshot}, which subtone.load reads anywhere"
+        )
+
+    # torch is slow to import, so a wrong argument fails first.
+    from subtone.model_card import model_card
+    from subtone_learner.snapshot import load_snapshot
+
+    loaded = load_snapshot(snapshot, "cpu")
+    writer = importlib.import_module(f"subtone_learner.export.{FORMATS[format]}")
+    with draft_of(target) as folder:
+        folder.mkdir()
+        writer.write(loaded, folder)
+        card = model_card(loaded, snapshot, format, writer.USAGE.format(folder=target.name))
+        (folder / "README.md").write_text(card, encoding="utf-8")
+    return target

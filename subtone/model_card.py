@@ -1,0 +1,91 @@
+"""The README of an exported encoder. It names no source and holds no text of the corpus or the lexicon."""
+
+import re
+from pathlib import Path
+
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import open_run
+from subtone_learner.export.parts import max_length
+from subtone_learner.model import Model
+
+_CARD = """\
+---
+library_name: {library}
+pipeline_tag: sentence-similarity
+tags:
+- feature-extraction
+- affect
+- subtone
+---
+
+# Sentence embeddings that know affect
+
+Subtone adapted the encoder {encoder} to unlabelled dialogue for {step:,} steps. It learned to predict the next sentence
+and the affect that a word list gives each sentence.
+
+| | |
+|---|---|
+| snapshot | `{id}` |
+| embedding | {dimension} numbers of unit length |
+| longest input | {max_length} tokens; the rest of a text is not read |
+
+## Use
+
+```python
+{usage}```
+{scores}
+## Limits
+
+- Vectors compare only with vectors of this snapshot.
+- The affect labels came from counting words, which misses negation, irony and context. Score the model on labelled
+  text of your own before you rely on it, above all for decisions about people.
+- The starting encoder's licence, languages and biases carry over.
+- No training text and no word list is stored here, but trained weights can still reveal something of both.
+"""
+
+_SCORES = """
+## Scores
+
+Mean recall of a linear probe on the test rows of the run's tables, with its 95% interval.
+
+| task | starting encoder | this model |
+|---|---|---|
+"""
+
+
+def model_card(model: Model, snapshot: Path, library: str, usage: str) -> str:
+    return _CARD.format(
+        library=library,
+        encoder=_as_text(model.manifest.model.encoder),
+        step=model.step,
+        id=model.id,
+        dimension=model.dimension,
+        max_length=max_length(model),
+        usage=usage,
+        scores=_scores(snapshot, model.step),
+    )
+
+
+def _scores(snapshot: Path, step: int) -> str:
+    """Nothing, for a snapshot that was copied out of its run or has no score."""
+    folder = RunFolder(snapshot.parent.parent)
+    if folder.snapshot(step) != snapshot or not folder.journal.is_file():
+        return ""
+    state = open_run(folder.path).state()
+    start, own = (found.scores if found else {} for found in map(state.snapshot_at, (0, step)))
+    rows = [
+        f"| {_as_text(task)} | {_figure(start.get(task, {}))} | {_figure(own[task])} |\n"
+        for task in state.tasks
+        if task in own
+    ]
+    return _SCORES + "".join(rows) if rows else ""
+
+
+def _figure(metrics: dict[str, float]) -> str:
+    if "mean_recall" not in metrics:
+        return ""
+    return "{mean_recall:.3f} ({mean_recall_low:.3f} to {mean_recall_high:.3f})".format_map(metrics)
+
+
+def _as_text(name: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(name.split()))

@@ -1,0 +1,200 @@
+"""Listing, ranking and pinning the snapshots of live and finished runs."""
+
+import difflib
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from subtone_cluster.journal.state import HELD_OUT, RunState, Scores
+from subtone_cluster.runs import Run, open_run
+from subtone_learner.errors import InputError
+from subtone_workers.evaluate.over_time import forgetting
+
+_LOWER_IS_BETTER = ("loss", "error", "forgetting")
+
+
+@dataclass(frozen=True)
+class SnapshotInfo:
+    run: str
+    step: int
+    path: str | None
+    """None once retention has deleted the files."""
+    scores: Scores
+    time: float
+    best: bool
+    """Whether it is its run's `@best`."""
+    pinned: bool
+    error: str | None
+    """Why its last evaluation failed."""
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """What is known of one run's snapshots, the deleted ones included."""
+
+    name: str
+    state: RunState
+    snapshots: list[SnapshotInfo]
+    tables: dict[str, str]
+    """Each scored table's task, with a digest of its content."""
+    baselines: dict[str, Scores]
+
+
+def snapshots(
+    *runs: str | Path,
+    task: str | None = None,
+    metric: str | None = None,
+    top: int | None = None,
+    min_step: int = 0,
+    max_step: int | None = None,
+    removed: bool = False,
+) -> list[SnapshotInfo]:
+    """The runs' snapshots in order of step or, given `metric` or `top`, best first.
+
+    They are ranked by the mean of `metric` (by default the validation score) over `task`, or else over the tables that
+    all the runs share. `removed` adds those whose files retention has deleted.
+    """
+    if top is not None and top < 1:
+        raise InputError(f"cannot list the top {top}: give 1 or more")
+    records = read_runs(runs)
+    found = [each for record in records for each in record.snapshots]
+    if task is not None:
+        _require_known("task", task, task_names(found))
+    if metric is not None:
+        _require_known("metric", metric, metric_names(found, task))
+    found = [
+        each
+        for each in found
+        if (removed or each.path)
+        and (task is None or task in each.scores)
+        and min_step <= each.step <= (each.step if max_step is None else max_step)
+    ]
+    return found if metric is None and top is None else _ranked(found, records, task, metric)[:top]
+
+
+def pin(run: str | Path, step: int) -> Path:
+    """Keep a snapshot from ever being deleted, and return its folder."""
+    opened = _on_this_machine(run)
+    with opened.folder.guard_pins():
+        kept = [snapshot.step for snapshot in opened.state().kept_snapshots]
+        if step not in kept:
+            raise InputError(f"there is no snapshot at step {step}: choose from {', '.join(map(str, kept)) or 'none'}")
+        opened.folder.pin(step)
+    return opened.folder.snapshot(step)
+
+
+def unpin(run: str | Path, step: int) -> None:
+    """Leave a snapshot to retention again."""
+    folder = _on_this_machine(run).folder
+    with folder.guard_pins():
+        if step not in folder.pinned_steps():
+            raise InputError(f"step {step} is not pinned: `subtone snapshots` shows which are")
+        folder.unpin(step)
+
+
+def read_runs(locations: Iterable[str | Path]) -> list[RunRecord]:
+    records = [_read_run(location) for location in dict.fromkeys(map(str, locations))]
+    if not records:
+        raise InputError("name at least one run")
+    return records
+
+
+def task_names(found: Iterable[SnapshotInfo]) -> list[str]:
+    """The tables first, then the held-out text."""
+    return sorted(dict.fromkeys(task for each in found for task in each.scores), key=lambda task: task == HELD_OUT)
+
+
+def metric_names(found: Iterable[SnapshotInfo], task: str | None) -> list[str]:
+    scored = (metrics for each in found for name, metrics in each.scores.items() if task in (None, name))
+    return list(dict.fromkeys(metric for metrics in scored for metric in metrics))
+
+
+def headline_metric(task: str) -> str:
+    return "next_sentence_loss" if task == HELD_OUT else "mean_recall"
+
+
+def _require_same_table(records: Sequence[RunRecord], task: str) -> None:
+    if len({record.tables[task] for record in records if task in record.tables}) > 1:
+        raise InputError(
+            f"these runs were scored on different tables named {task!r}: score them on one with `subtone evaluate`"
+        )
+
+
+def _read_run(location: str) -> RunRecord:
+    run = open_run(location)
+    state = run.state()
+    name = state.name if "://" in location else location  # a URL may hold a password
+    best, pinned = state.best_snapshot(), run.folder.pinned_steps()
+    found = [
+        SnapshotInfo(
+            run=name,
+            step=each.step,
+            path=None if each.removed else str(run.folder.snapshot(each.step)),
+            scores={task: dict(metrics) for task, metrics in each.scores.items()},
+            time=each.time,
+            best=each is best,
+            pinned=each.step in pinned,
+            error=each.error,
+        )
+        for each in state.snapshots
+    ]
+    for task in task_names(found):
+        _add_forgetting([each.scores[task] for each in found if task in each.scores], headline_metric(task))
+    return RunRecord(name, state, found, state.tasks, state.baselines)
+
+
+def _add_forgetting(curve: list[dict[str, float]], metric: str) -> None:
+    curve = [metrics for metrics in curve if metric in metrics]
+    for metrics, lost in zip(curve, forgetting([_sign(metric) * each[metric] for each in curve]), strict=True):
+        metrics["forgetting"] = lost
+
+
+def _sign(metric: str) -> int:
+    return -1 if metric.endswith(_LOWER_IS_BETTER) else 1
+
+
+def _ranked(
+    found: list[SnapshotInfo], records: list[RunRecord], task: str | None, metric: str | None
+) -> list[SnapshotInfo]:
+    """Those that have the metric in every task concerned. Of two equal ones, the later comes first."""
+    name = metric or (headline_metric(HELD_OUT) if task == HELD_OUT else "validation")
+    tasks = [task] if task else _shared_tasks(records, name)
+    scored = [each for each in found if tasks and all(name in each.scores.get(own, {}) for own in tasks)]
+    if not scored and metric is None:
+        if task is None and len(records) == 1:
+            return found[::-1]  # as for RUN@best: with no score to go by, the latest
+        if found:
+            raise InputError(
+                "these snapshots share no validation score to rank them by: name a --task and a --metric, "
+                "such as mean_recall"
+            )
+    for own in tasks:
+        _require_same_table(records, own)
+    return sorted(scored, key=lambda each: (-_sign(name) * fmean(each.scores[t][name] for t in tasks), -each.step))
+
+
+def _shared_tasks(records: list[RunRecord], metric: str) -> list[str]:
+    """The tasks with this metric in every run: the runs' own tables if there are any, as for RUN@best."""
+    first, *others = (
+        [task for task in task_names(record.snapshots) if metric in metric_names(record.snapshots, task)]
+        for record in records
+    )
+    shared = [task for task in first if all(task in tasks for tasks in others)]
+    own = [task for task in shared if all(task in record.state.tasks for record in records)]
+    return own or shared
+
+
+def _require_known(kind: str, name: str, known: Collection[str]) -> None:
+    if not known:
+        raise InputError(f"no snapshot has been scored yet, so there is no {kind} {name!r}")
+    if name not in known:
+        shown = known if len(known) <= 12 else difflib.get_close_matches(name, known, 12, 0)
+        raise InputError(f"no snapshot has the {kind} {name!r}: choose from {', '.join(shown)}")
+
+
+def _on_this_machine(location: str | Path) -> Run:
+    run = open_run(location)
+    if not run.folder.journal.is_file():
+        raise InputError(f"pins live in the run's folder, {run.folder.path}: run this on a machine that sees it")
+    return run

@@ -1,0 +1,195 @@
+"""One self-contained HTML page about one or several runs. It holds names and numbers, and no text of any corpus."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from itertools import cycle
+from pathlib import Path
+from statistics import fmean, stdev
+from string import Template
+from typing import NamedTuple
+
+from subtone.drafts import check_output, draft_of
+from subtone.queries import RunRecord, SnapshotInfo, read_runs
+from subtone.reporting.charts import COLOURS, Curve, Estimate, colour_key, estimates_chart, line_chart
+from subtone_cluster.journal.state import HELD_OUT
+from subtone_learner.errors import InputError
+
+ABLATION_SNAPSHOTS = 5
+
+_OF_TABLES = {
+    "mean_recall": "Mean recall on test rows",
+    "validation": "Validation score, which chooses the best",
+    "few_shot_mean_recall": "Mean recall with few labels",
+    "no_lexicon_mean_recall": "Mean recall without lexicon words",
+    "codes_mean_recall": "Mean recall from the codes",
+    "forgetting": "Forgetting: best so far minus now",
+}
+_OF_HELD_OUT = {
+    "next_sentence_loss": "Next-sentence loss",
+    "lexicon_agreement": "Agreement with the lexicon",
+    "reconstruction_loss": "Reconstruction loss",
+    "code_usage": "Share of codes in use",
+    "texts_keeping_codes": "Share of texts that keep their codes",
+}
+_OF_TRAINING = {
+    "lambda": "λ, in J = λ·L1 + (1−λ)·L2",
+    "context_loss": "L1, the next sentence",
+    "affect_loss": "L2, affect",
+    "vq_loss": "The VQ-VAE's loss",
+}
+
+
+class _Shown(NamedTuple):
+    record: RunRecord
+    colour: str
+
+    def scored(self, task: str, metric: str) -> list[tuple[SnapshotInfo, dict[str, float]]]:
+        return [(each, each.scores[task]) for each in self.record.snapshots if metric in each.scores.get(task, {})]
+
+
+def report(*runs: str | Path, out: str | Path) -> Path:
+    """Write the page to `out`: scores over time, baselines, λ and losses and, of several runs, the ablation."""
+    if Path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"cannot write a report to {out}: give --out a name that ends in .html")
+    target, records = check_output(out), read_runs(runs)
+    shown = [_Shown(record, colour) for record, colour in zip(records, cycle(COLOURS))]
+    sections = [_overview(shown), *_task_sections(shown), _held_out_section(shown), _training_section(shown)]
+    title = f"Subtone: {records[0].name if len(records) == 1 else f'{len(records)} runs'}"
+    page = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+    with draft_of(target) as draft:
+        text = page.substitute(title=escape(title), body="".join(sections))
+        draft.write_text(text, encoding="utf-8", errors="replace")
+    return target
+
+
+def _overview(shown: Sequence[_Shown]) -> str:
+    rows = []
+    for record, colour in shown:
+        state, best = record.state, record.state.best_snapshot()
+        facts = [
+            state.launch.get("preset", ""),
+            state.settings.get("lambda_schedule", ""),
+            state.state,
+            f"{state.step:,}",
+            f"{state.metrics.get('pairs_trained', 0):,.0f}",
+            f"step {best.step:,}" if best else "",
+        ]
+        rows.append([colour_key(record.name, colour), *map(escape, facts)])
+    return _table(["run", "preset", "λ", "state", "steps", "pairs trained", "best snapshot"], rows)
+
+
+def _task_sections(shown: Sequence[_Shown]) -> Iterator[str]:
+    """Runs share a section only if their tables have the same content."""
+    by_table = defaultdict(list)
+    for run in shown:
+        for task, digest in run.record.tables.items():
+            by_table[task, digest].append(run)
+    for (task, _), runs in by_table.items():
+        about = "A linear probe on frozen embeddings. Bands and brackets are 95% intervals; dashed lines are baselines."
+        charts = [_score_chart(title, runs, task, metric) for metric, title in _OF_TABLES.items()]
+        if ablation := _ablation(runs, task):
+            charts.insert(1, ablation)
+            about += (
+                f" The ablation takes each run's last {ABLATION_SNAPSHOTS} scored snapshots, so its error is that"
+                " between snapshots, not between seeds."
+            )
+        yield _section(task, about, charts, _score_table(runs, task))
+
+
+def _baselines(runs: Sequence[_Shown], task: str) -> dict[str, dict[str, float]]:
+    """Runs with different word lists have different lexicon baselines, and each is then named by its run."""
+    found: dict[str, dict[str, float]] = {}
+    for record, _ in runs:
+        for name, scores in record.baselines.items():
+            if task in scores and found.setdefault(name, scores[task]) != scores[task]:
+                found[f"{name} of {record.name}"] = scores[task]
+    return found
+
+
+def _score_table(runs: Sequence[_Shown], task: str) -> str:
+    rows = [(escape(name), metrics) for name, metrics in _baselines(runs, task).items()]
+    for run in runs:
+        scored = run.scored(task, "mean_recall")
+        for each, metrics in scored:
+            if each.best or each.step in (0, scored[-1][0].step):
+                name = f"{run.record.name}@{each.step}{' (best)' * each.best}"
+                rows.append((colour_key(name, run.colour), metrics))
+    columns = {
+        "mean_recall": "mean recall",
+        "accuracy": "accuracy",
+        "few_shot_mean_recall": "few labels",
+        "no_lexicon_mean_recall": "no lexicon word",
+        "codes_mean_recall": "from the codes",
+    }
+    known = [metric for metric in columns if any(metric in metrics for _, metrics in rows)]
+    cells = [[name, *(_figure(metrics, metric) for metric in known)] for name, metrics in rows]
+    return _table(["", *(columns[metric] for metric in known)], cells) if rows else ""
+
+
+def _figure(metrics: dict[str, float], metric: str) -> str:
+    if metric not in metrics:
+        return ""
+    low, high = metrics.get(f"{metric}_low"), metrics.get(f"{metric}_high")
+    return f"{metrics[metric]:.3f}" + (f" [{low:.3f}, {high:.3f}]" if metric == "mean_recall" and high else "")
+
+
+def _score_chart(title: str, runs: Sequence[_Shown], task: str, metric: str) -> str:
+    curves, low, high = [], f"{metric}_low", f"{metric}_high"
+    for run in runs:
+        scored = run.scored(task, metric)
+        band = [(each.step, own[low], own[high]) for each, own in scored if low in own and high in own]
+        curves.append(Curve(run.record.name, run.colour, [(each.step, own[metric]) for each, own in scored], band))
+    levels = {name: metrics[metric] for name, metrics in _baselines(runs, task).items() if metric in metrics}
+    return line_chart(title, curves, levels)
+
+
+def _ablation(runs: Sequence[_Shown], task: str) -> str:
+    """The paper's plot: the mean and standard error over several snapshots of runs with and without the affect task."""
+    estimates = []
+    for run in runs:
+        values = [own["mean_recall"] for each, own in run.scored(task, "mean_recall") if each.step]
+        if values := values[-ABLATION_SNAPSHOTS:]:
+            error = stdev(values) / len(values) ** 0.5 if len(values) > 1 else 0.0
+            name = f"n = {len(values)}  {_condition(run.record)}  {run.record.name}"
+            estimates.append(Estimate(name, run.colour, fmean(values), error))
+    return estimates_chart("Ablation: mean recall and its standard error", estimates) if len(estimates) > 1 else ""
+
+
+def _condition(record: RunRecord) -> str:
+    """From the λ that the run really had, since its schedule may have been replaced on the way."""
+    values = [point.values["lambda"] for point in record.state.history.points if "lambda" in point.values]
+    if not values:
+        return ""
+    low, high = round(min(values), 2), round(max(values), 2)
+    if low < high:
+        return f"λ from {low:g} to {high:g}"
+    return f"λ = {low:g}" + {1: ", no affect task", 0: ", affect task alone"}.get(low, "")  # type: ignore[call-overload]
+
+
+def _held_out_section(shown: Sequence[_Shown]) -> str:
+    about = "Text from each run's own stream that it never trained on. Losses compare only under one tokenizer."
+    charts = [_score_chart(title, shown, HELD_OUT, metric) for metric, title in _OF_HELD_OUT.items()]
+    return _section("Held-out text", about, charts)
+
+
+def _training_section(shown: Sequence[_Shown]) -> str:
+    def curve(run: _Shown, metric: str) -> Curve:
+        points = run.record.state.history.points
+        values = [(point.step, point.values[metric]) for point in points if metric in point.values]
+        return Curve(run.record.name, run.colour, values)
+
+    charts = [line_chart(title, [curve(run, metric) for run in shown]) for metric, title in _OF_TRAINING.items()]
+    return _section("Training", "Each point is a mean over the steps since the one before.", charts)
+
+
+def _section(title: str, about: str, charts: Sequence[str], table: str = "") -> str:
+    content = f'<p>{about}</p>{table}<div class="charts">{"".join(charts)}</div>'
+    return f"<h2>{escape(title)}</h2>{content if any(charts) else '<p>Nothing is recorded yet.</p>'}\n"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are HTML."""
+    head = "".join(f"<th>{name}</th>" for name in header)
+    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    return f'<div class="table"><table><tr>{head}</tr>{body}</table></div>'

@@ -1,0 +1,87 @@
+"""Gathering a file's rows into sessions, so that each is predicted whole while the file streams."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from subtone.streaming.texts import Cells, TextFile
+from subtone.streaming.writers import Columns, Rows
+from subtone_learner.errors import InputError
+from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.evaluate.task import folded
+from subtone_workers.evaluate.transcripts import Transcripts
+from subtone_workers.rows import column_key
+
+Predict = Callable[[Sequence[Sequence[str]]], Columns]
+Key = tuple[str, ...]
+
+
+def sessions_of_rows(
+    file: TextFile, key_columns: Sequence[str], predict: Predict, per_session: bool
+) -> Iterator[tuple[Rows, Columns]]:
+    """Rows in their order, each with its session's prediction. Sessions may interleave.
+
+    A first reading counts each session's rows. In the second, a row is held only until its session is complete.
+    """
+    names = [column_key(name) for name in key_columns]
+
+    def key_of(row: Cells) -> Key:
+        return tuple(folded(row.get(name, "")) for name in names)
+
+    unread: Counter[Key] = Counter()
+    for number, row in enumerate(file.rows(*key_columns), 1):
+        key = key_of(row)
+        if not all(key) and row[file.text_key].strip():
+            raise InputError(
+                f"{file.source}, row {number}: its {names[key.index('')]!r} is empty; fill it in every row"
+            )
+        unread[key] += 1
+
+    nothing = predict([])
+    texts: defaultdict[Key, list[str]] = defaultdict(list)
+    predicted: dict[Key, tuple[Columns, int]] = {}
+    waiting: deque[tuple[Key, Cells]] = deque()
+    has_written = False
+    for batch in file.batches(*key_columns):
+        for row in batch:
+            key = key_of(row)
+            if not per_session:
+                waiting.append((key, row))
+            elif key not in texts and all(key):
+                waiting.append((key, {name: row[name] for name in names}))
+            texts[key].append(row[file.text_key])
+            unread[key] -= 1
+        complete = [key for key in texts if not unread[key] or not all(key)]
+        columns = predict([texts.pop(key) for key in complete])
+        predicted |= {key: (columns, index) for index, key in enumerate(complete)}
+        rows, places = [], []
+        while waiting and waiting[0][0] in predicted:
+            key, row = waiting.popleft()
+            rows.append(row)
+            places.append(predicted[key])
+        if rows:
+            has_written = True
+            yield rows, {name: np.ma.concatenate([own[name][i : i + 1] for own, i in places]) for name in nothing}
+    if any(unread.values()):
+        raise InputError(f"{file.source} changed while it was read: try again once it is complete")
+    if not has_written:
+        yield [], nothing
+
+
+def sessions_of_transcripts(
+    folder: str, config: EvaluateConfig, by_speaker: bool, predict: Predict
+) -> Iterator[tuple[Rows, Columns]]:
+    """A row for each session, or for each speaker in it."""
+    transcripts = Transcripts(folder, config)
+    if transcripts.skipped:
+        raise InputError(f"{transcripts.skipped[0]}; mend it, or move it out of {folder}")
+    for place, sentences in sorted(transcripts.sessions.items()):
+        texts = defaultdict(list)
+        for sentence in sentences:
+            texts[folded(sentence.speaker) if by_speaker else ""].append(sentence.text)
+        session = {"session": transcripts.name_of(place)}
+        yield (
+            [session | {"speaker": speaker} if by_speaker else session for speaker in texts],
+            predict([*texts.values()]),
+        )

@@ -1,0 +1,96 @@
+"""Reading the texts that a model is applied to: a row for each row of the input, never the whole file at once."""
+
+import gzip
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from subtone_learner.errors import InputError
+from subtone_workers.decoding import open_text
+from subtone_workers.rows import TABLE_SUFFIXES, MissingColumnError, column_key, read_rows
+
+STANDARD_INPUT = "-"
+BATCH_ROWS = 2048
+
+Cells = dict[str, str]
+
+
+@dataclass
+class TextFile:
+    """A table, or plain text with a text on each line. Either may be gzipped. Standard input is plain text."""
+
+    source: str | Path
+    text_column: str = "text"
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        self.text_key = column_key(self.text_column)
+        self.path = None if self.source == STANDARD_INPUT else Path(self.source).expanduser()
+        self.share_read: float | None = None
+        """How far reading has come, where the size is known."""
+        self._name = str(self.source) if self.path else "standard input"
+        self._is_gzipped = self._name.lower().endswith(".gz")
+        self._plain_name = self._name[:-3] if self._is_gzipped else self._name
+        self._suffix = Path(self._plain_name).suffix.lower()
+        if self.path and (self.path.is_dir() or not self.path.exists()):
+            problem = "a folder" if self.path.is_dir() else "not there"
+            raise InputError(f"{self._name} is {problem}: give a table, a text file, or - for standard input")
+        if self._suffix in (".srt", ".vtt", ".ass", ".ssa", ".sub"):
+            raise InputError(
+                f"{self._name} holds subtitles: make a table of them with "
+                "`subtone inspect FILE --sentences --json > sentences.jsonl`"
+            )
+
+    def rows(self, *other_columns: str) -> Iterator[Cells]:
+        """Every row has `text_key`, which may be empty. `other_columns` must be in the header too."""
+        is_table = self._suffix in (*TABLE_SUFFIXES, ".json", ".xls", ".ods", ".numbers")
+        if other_columns and not is_table:
+            raise InputError(f"{self._name} is plain text: give a table with the column {other_columns[0]!r}")
+        with self._opened() as (raw, file):
+            size = self.path.stat().st_size if self.path and self._suffix not in (".xlsx", ".parquet") else 0
+            for number, cells in enumerate(self._table_rows(file, other_columns) if is_table else self._lines(file)):
+                if size and number % BATCH_ROWS == 0:
+                    self.share_read = raw.tell() / size
+                yield cells
+
+    def batches(self, *other_columns: str) -> Iterator[list[Cells]]:
+        rows = self.rows(*other_columns)
+        while batch := list(islice(rows, BATCH_ROWS)):
+            yield batch
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        try:
+            with self.path.open("rb") if self.path else sys.stdin.buffer as raw:
+                yield raw, gzip.GzipFile(fileobj=raw) if self._is_gzipped else raw  # type: ignore[misc]
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"cannot read {self._name}: {getattr(error, 'strerror', None) or error}") from error
+
+    def _lines(self, file: IO[bytes]) -> Iterator[Cells]:
+        try:
+            for line in open_text(file, self.encoding, newline=None):
+                yield {self.text_key: line.removesuffix("\n")}
+        except InputError as error:
+            raise InputError(f"{self._name}: {error}") from error
+
+    def _table_rows(self, file: IO[bytes], other_columns: tuple[str, ...]) -> Iterator[Cells]:
+        num_blank = 0
+        try:
+            columns = [self.text_column, *other_columns]
+            for row in read_rows(file, self._plain_name, columns, self.encoding, every_row=True):
+                cells = row.cells | {self.text_key: row.cells.get(self.text_key, "")}
+                # Spreadsheets leave empty rows below their data. Those between rows keep the output aligned.
+                could_be_padding = self._suffix == ".xlsx" or (self._suffix in (".csv", ".tsv") and len(cells) > 1)
+                if could_be_padding and not any(map(str.strip, cells.values())):
+                    num_blank += 1
+                    continue
+                yield from (dict.fromkeys(cells, "") for _ in range(num_blank))
+                num_blank = 0
+                yield cells
+        except MissingColumnError as error:
+            raise InputError(f"{error} (--text-column, --session-column)") from error

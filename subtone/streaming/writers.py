@@ -1,0 +1,166 @@
+"""Writing a model's results batch by batch, beside the input's columns and the snapshot's id."""
+
+import json
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtone.drafts import check_output, draft_of
+from subtone.spreadsheet import write_csv_rows
+from subtone_learner.errors import InputError
+
+Rows = Sequence[Mapping[str, str]]
+Columns = Mapping[str, NDArray[Any]]
+"""By name, an array with an entry for each row. A masked entry is a missing value."""
+
+
+class Writer(ABC):
+    def __init__(self, path: Path | None, snapshot: str, cleanup: ExitStack) -> None:
+        """`cleanup` closes what the writer opens. No `path` means standard output."""
+        self._path, self._snapshot, self._cleanup = path, snapshot, cleanup
+
+    @abstractmethod
+    def write(self, rows: Rows, columns: Columns) -> None:
+        """The first call fixes the columns, and may have no rows."""
+
+    def _open_text(self, encoding: str) -> IO[str]:
+        if self._path is None:
+            return sys.stdout
+        # JSON input can hold lone surrogates, which UTF-8 cannot.
+        return self._cleanup.enter_context(self._path.open("w", encoding=encoding, errors="replace", newline=""))
+
+    def _passed_on(self, names: Iterable[str], columns: Columns) -> list[str]:
+        return [name for name in names if name not in columns and name != "snapshot"]
+
+
+class JsonLinesWriter(Writer):
+    _file: IO[str] | None = None
+
+    def write(self, rows: Rows, columns: Columns) -> None:
+        self._file = self._file or self._open_text("utf-8")
+        values = {name: _plain_values(array) for name, array in columns.items()}
+        for index, row in enumerate(rows):
+            record = {**row, **{name: own[index] for name, own in values.items()}, "snapshot": self._snapshot}
+            self._file.write(json.dumps(record, allow_nan=False) + "\n")
+        self._file.flush()
+
+
+class CsvWriter(Writer):
+    """An array of several numbers a row becomes as many columns."""
+
+    _file: IO[str] | None = None
+
+    def write(self, rows: Rows, columns: Columns) -> None:
+        flat: dict[str, NDArray[Any]] = {}
+        for name, array in columns.items():
+            if array.ndim > 2:
+                raise InputError(f"{name} has several rows of numbers for each text: write .jsonl or .parquet")
+            flat |= {name: array} if array.ndim == 1 else {f"{name}_{i}": own for i, own in enumerate(array.T)}
+        if self._file is None:
+            self._file = self._open_text("utf-8-sig")  # without the mark, Excel garbles accents
+            self._names = self._passed_on(_names_in(rows), flat)
+            write_csv_rows(self._file, [[*self._names, *flat, "snapshot"]])
+        values = zip(*map(_plain_values, flat.values()), strict=True)
+        lines = ([*map(row.get, self._names), *own, self._snapshot] for row, own in zip(rows, values, strict=True))
+        write_csv_rows(self._file, lines)
+
+
+class ParquetWriter(Writer):
+    _file: Any = None
+
+    def write(self, rows: Rows, columns: Columns) -> None:
+        import pyarrow.parquet
+
+        def strings(cells: Iterable[str | None]) -> Any:
+            return pyarrow.array([cell if cell is None else cell.encode(errors="replace") for cell in cells], "string")
+
+        def nested(array: NDArray[Any]) -> Any:
+            if array.ndim == 1:
+                return pyarrow.array(array)
+            offsets = np.arange(len(array) + 1, dtype=np.int32) * array.shape[1]
+            return pyarrow.ListArray.from_arrays(offsets, nested(array.reshape(-1, *array.shape[2:])))
+
+        if self._file is None:
+            self._names = self._passed_on(_names_in(rows), columns)
+        table = pyarrow.table(
+            {name: strings(row.get(name) for row in rows) for name in self._names}
+            | {name: nested(array) for name, array in columns.items()}
+            | {"snapshot": strings([self._snapshot] * len(rows))}
+        )
+        self._file = self._file or self._cleanup.enter_context(pyarrow.parquet.ParquetWriter(self._path, table.schema))
+        self._file.write_table(table)
+
+
+class NpyWriter(Writer):
+    """The bare array. Its format has no room for the snapshot's id, which goes into a file beside it."""
+
+    _file: IO[bytes] | None = None
+    _num_rows = 0
+
+    def write(self, rows: Rows, columns: Columns) -> None:
+        assert self._path
+        (array,) = columns.values()
+        if self._file is None:
+            self._file, self._row_shape = self._cleanup.enter_context(self._path.open("wb")), array.shape[1:]
+        if array.shape[1:] != self._row_shape:
+            raise InputError("these results differ in length from text to text: write .jsonl or .parquet")
+        self._num_rows += len(array)
+        # NumPy pads the header so that the first dimension can grow in place.
+        header = {"descr": array.dtype.str, "fortran_order": False, "shape": (self._num_rows, *self._row_shape)}
+        self._file.seek(0)
+        np.lib.format.write_array_header_1_0(self._file, header)
+        self._file.seek(0, 2)
+        self._file.write(array.tobytes())
+
+
+WRITERS: dict[str, type[Writer]] = {
+    ".npy": NpyWriter,
+    ".jsonl": JsonLinesWriter,
+    ".parquet": ParquetWriter,
+    ".csv": CsvWriter,
+}
+
+
+def check_results_path(
+    out: str | Path | None, inputs: Iterable[str | Path], suffixes: Sequence[str] = tuple(WRITERS)
+) -> None:
+    """Call this before the slow work of loading a model."""
+    if out is None:
+        return
+    suffix = Path(out).suffix.lower()
+    if suffix not in suffixes:
+        raise InputError(f"cannot write {out}: give --out a name that ends in {', '.join(suffixes)}")
+    if suffix == ".parquet" and not find_spec("pyarrow"):
+        raise InputError(f"{out}: Parquet needs pyarrow; install Subtone with its `parquet` extra")
+    check_output(out, inputs)
+
+
+@contextmanager
+def open_results(out: str | Path | None, snapshot: str, step: int) -> Iterator[Writer]:
+    """With no `out`, JSON Lines on standard output."""
+    with ExitStack() as cleanup:
+        if out is None:
+            yield JsonLinesWriter(None, snapshot, cleanup)
+            return
+        target, kind = check_output(out), WRITERS[Path(out).suffix.lower()]
+        if kind is NpyWriter:
+            note = cleanup.enter_context(draft_of(check_output(f"{target}.json")))
+            note.write_text(json.dumps({"snapshot": snapshot, "step": step}) + "\n")
+        yield kind(cleanup.enter_context(draft_of(target)), snapshot, cleanup)
+
+
+def _names_in(rows: Rows) -> Iterable[str]:
+    return dict.fromkeys(name for row in rows for name in row)
+
+
+def _plain_values(array: NDArray[Any]) -> list[Any]:
+    """A float32 has about eight digits. Printed as a float64 it would have seventeen."""
+    values: list[Any] = (array.astype(np.float64).round(9) if array.dtype.kind == "f" else array).tolist()
+    return values
