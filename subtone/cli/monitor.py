@@ -14,6 +14,7 @@ def command(
     ] = None,
 ) -> None:
     """Serve the dashboard for live or finished runs, until Ctrl-C."""
+    from subtone_cluster.monitor.config import MonitorConfig
     from subtone_cluster.monitor.dashboard.serving import serve_runs
 
-    serve_runs(runs, host=host, port=port, token=token)
+    serve_runs(runs, MonitorConfig(host=host, port=port, token=token), lambda line: print(line, flush=True))

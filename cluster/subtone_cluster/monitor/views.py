@@ -1,9 +1,11 @@
 """A run as JSON: what `subtone status --json` prints and the dashboard's API answers."""
 
+from dataclasses import asdict
 from typing import Any
 
 from subtone_cluster.journal.state import Event, RunState
 from subtone_cluster.monitor.diagnosis import diagnose, recent_mean
+from subtone_learner.steering import STEERABLE
 
 
 def status_view(state: RunState) -> dict[str, Any]:
@@ -31,6 +33,32 @@ def status_view(state: RunState) -> dict[str, Any]:
         "alerts": _only(state.alerts, "time", "step", "kind", "message"),
         "skipped": _only(state.skipped, "source", "reason"),
         "num_skipped": state.num_skipped,
+    }
+
+
+def detail_view(state: RunState) -> dict[str, Any]:
+    """The status, and all else that the dashboard shows apart from the curves of metrics."""
+    changes = [each for each in state.commands if each["name"] in STEERABLE and "step" in each]
+    return status_view(state) | {
+        "preset": state.launch.get("preset"),
+        "sources": state.launch.get("sources", []),
+        "budget": {key: state.launch.get(key) for key in ("steps", "minutes")},
+        "launched_at": state.launch.get("time"),
+        "tasks": list(state.tasks),
+        "snapshots": [asdict(each) | {"validation": state.validation_score(each)} for each in state.snapshots],
+        "baselines": dict(state.baselines),
+        "changes": _only(changes, "time", "step", "name", "value"),
+    }
+
+
+def history_view(state: RunState, first: int = 0) -> dict[str, Any]:
+    """The curves of metrics from one point on, as columns of equal length."""
+    points = state.history.points[first:]
+    names = sorted({name for point in points for name in point.values})
+    return {
+        "step": [point.step for point in points],
+        "time": [point.time for point in points],
+        "metrics": {name: [point.values.get(name) for point in points] for name in names},
     }
 
 

@@ -1,0 +1,125 @@
+"""Watches a run's events for signs of trouble. Each is raised once, and again only after it has passed."""
+
+from statistics import fmean
+from typing import NamedTuple
+
+from subtone_cluster.journal.state import HELD_OUT, Event, RunState, Snapshot
+from subtone_cluster.monitor.config import MonitorConfig
+
+_COLLAPSED_SHARE = 1 / 4
+_COLLAPSED_PERPLEXITY = 1.5
+_COLLAPSE_STEPS = 100
+_LEAST_FALL = 0.02
+_LEAST_LOSS_RISE = 0.05
+
+
+class Alert(NamedTuple):
+    kind: str
+    step: int
+    message: str
+
+
+class Alerts:
+    def __init__(self, config: MonitorConfig) -> None:
+        self._config = config
+        self._start_afresh()
+
+    def observe(self, event: Event, state: RunState) -> list[Alert]:
+        """`event` is the one that was just recorded, and `state` includes it."""
+        messages: dict[str, str | None] = {}
+        if event["type"] == "restored":
+            self._start_afresh()
+        elif event["type"] == "metrics":
+            messages = {kind: watcher.observe(event) for kind, watcher in self._watchers.items()}
+        elif event["type"] == "scores":
+            messages = {"falling_validation": _falling_validation(state)}
+        return [Alert(kind, event["step"], message) for kind, message in messages.items() if message]
+
+    def _start_afresh(self) -> None:
+        self._watchers: dict[str, Collapse | Stall] = {
+            "codebook_collapse": Collapse(),
+            "stalled_source": Stall(self._config.stall_seconds),
+        }
+
+
+class Collapse:
+    """The worst codebook's perplexity stays under a quarter of what it had kept up, or at about one code."""
+
+    def __init__(self) -> None:
+        self._sustained = 0.0
+        self._recent: list[float] = []
+        self._began_at: int | None = None
+        self._raised = False
+
+    def observe(self, event: Event) -> str | None:
+        if "code_perplexity" not in event["values"]:
+            return None
+        self._recent.append(event["values"]["code_perplexity"])
+        self._began_at = event["step"] if self._began_at is None else self._began_at
+        if event["step"] - self._began_at < _COLLAPSE_STEPS:
+            del self._recent[1:-_COLLAPSE_STEPS]  # an idle learner reports without stepping
+            return None
+        least, most = min(self._recent), max(self._recent)
+        self._recent, self._began_at = [], event["step"]
+        self._sustained = max(self._sustained, least)
+        was_raised, self._raised = self._raised, most < max(_COLLAPSED_SHARE * self._sustained, _COLLAPSED_PERPLEXITY)
+        if was_raised or not self._raised:
+            return None
+        before = f", down from {self._sustained:.0f}" if self._sustained >= 2 * most else ""
+        return f"a codebook has collapsed to about {most:.1f} codes{before}: try a lower learning_rate or commitment"
+
+
+class Stall:
+    """The learner has room for text, and its source gives none. With live sources, only they count."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._previous: Event | None = None
+        self._quiet_seconds = 0.0
+        self._has_live_text = False
+
+    def observe(self, event: Event) -> str | None:
+        values, previous, self._previous = event["values"], self._previous or event, event
+        got_live_text = "seconds_behind" in values
+        got_text = values.get("sentences_admitted") != previous["values"].get("sentences_admitted")
+        self._has_live_text |= got_live_text
+        quiet_before = self._quiet_seconds
+        if got_live_text or (got_text and not self._has_live_text):
+            self._quiet_seconds = 0.0
+        elif got_text or values.get("waiting_share"):  # neither holds while it is paused, or has read far ahead
+            self._quiet_seconds += event["time"] - previous["time"]
+        if not quiet_before < self._seconds <= self._quiet_seconds:
+            return None
+        return f"no new {'live ' * self._has_live_text}text has come for {self._seconds:g} seconds: check the source"
+
+
+def _falling_validation(state: RunState) -> str | None:
+    """The last two scores are both clearly worse than the best. With no table, the held-out loss stands in."""
+    scored = [(score, each) for each in state.snapshots if (score := _score(state, each)) is not None]
+    if len(scored) < 3:
+        return None
+    peak, best = max(scored, key=lambda pair: pair[0])
+    if any(each["kind"] == "falling_validation" and each["step"] > best.step for each in state.alerts):
+        return None
+    margin = max(_LEAST_FALL, _noise(state, best)) if state.tasks else _LEAST_LOSS_RISE * abs(peak)
+    if any(score >= peak - margin or each.step < best.step for score, each in scored[-2:]):
+        return None
+    change = "the validation score has fallen" if state.tasks else "the held-out loss has risen"
+    return (
+        f"{change} from {abs(peak):.3f} at step {best.step:,} to {abs(scored[-1][0]):.3f}: "
+        "try a lower learning_rate, another λ or more text"
+    )
+
+
+def _score(state: RunState, snapshot: Snapshot) -> float | None:
+    """Higher is better."""
+    if state.tasks:
+        return state.validation_score(snapshot)
+    loss = snapshot.scores.get(HELD_OUT, {}).get("next_sentence_loss")
+    return None if loss is None else -loss
+
+
+def _noise(state: RunState, snapshot: Snapshot) -> float:
+    """Half the width of the scores' intervals: a small table's scores move more by chance."""
+    scores = [snapshot.scores[task] for task in state.tasks]
+    return fmean(each.get("mean_recall_high", 0) - each.get("mean_recall_low", 0) for each in scores) / 2

@@ -1,0 +1,68 @@
+"""What runs beside a launch: the dashboard, the Redis mirror and the TensorBoard writer.
+
+Each reads the journal at its own pace, so none can hold training up, and none that fails can fail the run.
+"""
+
+import importlib.util
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from subtone_cluster.config import RunConfig
+from subtone_cluster.monitor.dashboard.child import dashboard_process
+from subtone_cluster.run_folder import RunFolder
+from subtone_learner.errors import InputError
+
+Notify = Callable[[str], None]
+
+_MIRROR_SECONDS = 0.2
+_TENSORBOARD_SECONDS = 2.0
+
+
+@contextmanager
+def companions(config: RunConfig, folder: RunFolder, notify: Notify) -> Iterator[None]:
+    """Enter after the `launched` event, and leave after `ended`."""
+    with ExitStack() as stack:
+        if config.monitor.dashboard:
+            with _dispensable("The dashboard", notify):
+                stack.enter_context(dashboard_process(config.monitor, folder, notify))
+        if config.monitor.tensorboard and importlib.util.find_spec("tensorboard"):
+            with _dispensable("TensorBoard's file", notify):
+                from subtone_cluster.monitor.tensorboard_files import TensorBoardFiles
+
+                files = stack.enter_context(closing(TensorBoardFiles(folder)))
+                stack.enter_context(_repeating("TensorBoard's file", files.catch_up, _TENSORBOARD_SECONDS, notify))
+        if config.cluster.redis:
+            from subtone_cluster.redis.mirror import Mirror
+
+            mirror = stack.enter_context(closing(Mirror(config.cluster.redis, folder, notify)))
+            stack.enter_context(_repeating("The Redis mirror", mirror.catch_up, _MIRROR_SECONDS, notify))
+        yield
+
+
+@contextmanager
+def _dispensable(name: str, notify: Notify) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError, ImportError) as error:
+        notify(f"{name} is off, and the run goes on: {error}")
+
+
+@contextmanager
+def _repeating(name: str, work: Callable[[], None], seconds: float, notify: Notify) -> Iterator[None]:
+    """Do `work` in a thread at intervals, and once more at the end."""
+    ending = threading.Event()
+
+    def repeat() -> None:
+        with _dispensable(name, notify):
+            while not ending.wait(seconds):
+                work()
+            work()
+
+    thread = threading.Thread(target=repeat, name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ending.set()
+        thread.join()

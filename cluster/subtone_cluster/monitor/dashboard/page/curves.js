@@ -1,0 +1,106 @@
+// Which charts there are. Each `lines` takes a run and gives its curves, as {name, step, time, y}.
+
+const HELD_OUT = "held_out";
+const DASHES = [undefined, [5, 3], [2, 3], [8, 3, 2, 3]];
+const AXES = {
+  step: { name: "step", format: exact, increments: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power)) },
+  time: { name: "time", format: clock, increments: [1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21600, 86400, 604800, 2419200] },
+};
+
+function metricLine({ history }, key, name) {
+  const y = history.metrics[key] ?? [];
+  const known = (column) => column.filter((_, index) => y[index] != null);
+  return { name, step: known(history.step), time: known(history.time), y: known(y) };
+}
+
+function scoreLine({ detail }, task, key, name) {
+  const scored = detail.snapshots.filter((snapshot) => snapshot.scores[task]?.[key] != null);
+  const column = (metric) => scored.map((snapshot) => snapshot.scores[task][metric] ?? null);
+  const [low, high] = [column(`${key}_low`), column(`${key}_high`)];
+  const interval = low.some((value) => value != null) && { low, high };
+  return { name, step: scored.map((each) => each.step), time: scored.map((each) => each.time), y: column(key), dots: true, ...interval };
+}
+
+const metrics = (names) => (run) => Object.entries(names).map(([key, name]) => metricLine(run, key, name));
+const heldOut = (names) => (run) => Object.entries(names).map(([key, name]) => scoreLine(run, HELD_OUT, key, name));
+
+function labelShares(run) {
+  const keys = Object.keys(run.history.metrics).filter((key) => key.startsWith("label_share/") && key !== "label_share/neutral");
+  return keys.map((key) => metricLine(run, key, key.slice("label_share/".length)));
+}
+
+const taskChart = (task) => ({
+  title: task, note: "mean recall, 95% interval", format: fixed, absent: "No snapshot scored yet",
+  lines: (run) => [scoreLine(run, task, "mean_recall", "vectors"), scoreLine(run, task, "codes_mean_recall", "codes")],
+});
+
+const LEARNING_CHARTS = [
+  { title: "Next sentence, L1", note: "predict, then learn", format: fixed, marks: ["drift"], lines: metrics({ fresh_loss: "fresh", replayed_loss: "replayed" }) },
+  { title: "Joint loss and its parts", format: fixed, marks: ["lambda"], lines: metrics({ loss: "J", context_loss: "L1", affect_loss: "L2" }) },
+  { title: "λ", note: "J = λ·L1 + (1−λ)·L2", range: [0, 1], marks: ["lambda"], lines: metrics({ lambda: "λ" }) },
+  { title: "Affect, L2", format: fixed, lines: metrics({ affect_loss: "L2" }) },
+  { title: "VQ-VAE", format: fixed, lines: metrics({ vq_loss: "total", reconstruction_loss: "reconstruction" }) },
+  { title: "Codebook usage", format: percent, range: [0, 1], marks: ["codebook_collapse"], lines: metrics({ code_usage: "codes in use" }) },
+  { title: "Code entropy", note: "nats", range: [0], marks: ["codebook_collapse"], lines: metrics({ code_entropy: "mean" }) },
+];
+
+const HELD_OUT_CHART = {
+  title: "Held-out text", note: "loss of each snapshot", format: fixed, absent: "No snapshot scored yet",
+  lines: heldOut({ next_sentence_loss: "L1", reconstruction_loss: "reconstruction" }),
+};
+
+const STREAM_CHARTS = [
+  { title: "Throughput", range: [0], format: whole, lines: metrics({ pairs_per_second: "pairs a second" }) },
+  { title: "Label shares", note: "of arriving text", format: percent, range: [0], marks: ["drift"], lines: labelShares },
+  { title: "Waiting for text", format: percent, range: [0, 1], marks: ["stalled_source"], lines: metrics({ waiting_share: "of the learner's time" }) },
+  { title: "Delay", note: "seconds from a line's arrival", range: [0], absent: "Only for live sources", lines: metrics({ arrival_delay: "to training", seconds_behind: "to reading" }) },
+  { title: "Buffer fill", format: percent, range: [0], lines: metrics({ buffer_fill: "of its capacity" }) },
+  { title: "Buffer age", range: [0], lines: metrics({ buffer_age: "steps, mean" }) },
+  { title: "Replay ratio", range: [0], lines: metrics({ replay_ratio: "trained on ÷ read" }) },
+  { title: "Backlog", range: [0], lines: metrics({ buffer_backlog: "sentences not yet trained on" }) },
+];
+
+const charts = new Map();
+
+function drawCharts(runs, selected, axis) {
+  const tasks = [...new Set(runs.flatMap((run) => run.detail.tasks))];
+  const sections = {
+    learning: tasks.length ? [...tasks.map(taskChart), ...LEARNING_CHARTS] : [HELD_OUT_CHART, ...LEARNING_CHARTS],
+    stream: STREAM_CHARTS,
+  };
+  for (const [section, specs] of Object.entries(sections)) {
+    const names = specs.map((spec) => `${spec.title} ${spec.note}`);
+    names.forEach((name, index) => charts.has(name) || charts.set(name, new Chart(specs[index])));
+    show(byId(section), names, () => names.map((name) => charts.get(name).card));
+    for (const chart of names.map((name) => charts.get(name))) {
+      chart.draw(runs.flatMap((run) => linesOf(chart.spec, run, runs.length > 1, axis)), marksOf(chart.spec, selected, axis), axis);
+    }
+  }
+}
+
+/** Time counts from a run's first event, so that runs of different days can be overlaid. */
+function position(run, axis, value) {
+  const began = Math.min(run.detail.snapshots[0]?.time ?? Infinity, run.history.time[0] ?? Infinity);
+  return axis.name === "time" ? value - began : value;
+}
+
+/** One run's lines differ in colour. Overlaid runs differ in colour, and their lines in dashes. */
+function linesOf(spec, run, overlaid, axis) {
+  const lines = spec.lines(run).map((line, index, all) => ({
+    ...line,
+    x: line[axis.name].map((value) => position(run, axis, value)),
+    name: overlaid ? run.detail.name + (all.length > 1 ? ` ${line.name}` : "") : line.name,
+    colour: paletteColour(overlaid ? run.index : index),
+    dash: overlaid ? DASHES[index % DASHES.length] : undefined,
+  }));
+  return lines.filter((line) => line.y.length);
+}
+
+function marksOf({ marks = [] }, run, axis) {
+  const mark = (event, label, colour) => ({ x: position(run, axis, event[axis.name]), label, colour: cssColour(colour) });
+  const changes = run.detail.changes.filter(({ name }) => name === "lambda_schedule" && marks.includes("lambda"));
+  return [
+    ...changes.map((change) => mark(change, `λ ${change.value}`.slice(0, 26), "dim")),
+    ...run.detail.alerts.filter(({ kind }) => marks.includes(kind)).map((alert) => mark(alert, alert.kind.replaceAll("_", " "), "warn")),
+  ];
+}

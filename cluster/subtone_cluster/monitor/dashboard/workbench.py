@@ -1,0 +1,71 @@
+"""What the dashboard does with a snapshot's weights. Torch is loaded by the first such request, and not before."""
+
+import threading
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from subtone_cluster.journal.writer import Journal
+from subtone_cluster.runs import Run
+from subtone_learner.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from subtone_learner.model import Model
+
+
+class Workbench:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._models: dict[tuple[Path, float], Model] = {}
+        """The last one used. A step that a rollback undid comes again with another time."""
+
+    def try_text(self, run: Run, step: int | None, text: str) -> dict[str, Any]:
+        """A snapshot's affect, codes and reconstruction for one text. With no step, the best snapshot's."""
+        if not text.strip():
+            raise InputError("there is no text to try: type a sentence")
+        key = _find(run, step)
+        with self._lock:
+            if key not in self._models:
+                from subtone_learner.snapshot import load_snapshot
+
+                self._models = {key: load_snapshot(key[0], "cpu")}
+            model = self._models[key]
+            affect, codes = model.affect([text])[0].tolist(), model.codes([text])
+            return {
+                "step": model.step,
+                "affect": dict(zip(model.categories, affect, strict=True)) | {"neutral": max(0.0, 1 - sum(affect))},
+                "codes": codes[0].tolist(),
+                "reconstruction": model.decode(codes)[0],
+            }
+
+    def evaluate(self, run: Run, step: int) -> int:
+        """Score a snapshot of a run that has ended, and so has no evaluators, and add the scores to its journal."""
+        from subtone_cluster.roles.evaluator import Job, JobRunner
+        from subtone_cluster.settings import build_config, stored_settings
+        from subtone_workers.evaluate.tables import load_tasks
+
+        _find(run, step)
+        state, config = run.state(), build_config({}, stored_settings(run.folder))
+        with self._lock:
+            if {task.name: task.digest for task in load_tasks(config.evaluate, ranks_snapshots=True)} != state.tasks:
+                raise InputError("the run's tables have changed since it ended: use `subtone evaluate`, or resume it")
+            report = JobRunner(config, run.folder).run(Job(step, full=True))
+            if "error" in report:
+                raise RunError(f"scoring step {step} failed: {report['error']}")
+            with run.folder.hold(), closing(Journal(run.folder)) as journal:
+                if journal.state.launch != state.launch:
+                    raise InputError("the run was resumed meanwhile: ask again")
+                journal.record("scores", step=step, full=True, seconds=report["seconds"], scores=report["scores"])
+        return step
+
+
+def _find(run: Run, step: int | None) -> tuple[Path, float]:
+    """A snapshot's folder, and when it was published."""
+    state = run.state()
+    snapshot = state.best_snapshot() if step is None else state.snapshot_at(step)
+    if snapshot is None or snapshot.removed:
+        raise InputError("there is no snapshot yet" if step is None else f"there is no snapshot at step {step}")
+    folder = run.folder.snapshot(snapshot.step)
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not on this machine: run `subtone monitor` where the run's folder is")
+    return folder, snapshot.time

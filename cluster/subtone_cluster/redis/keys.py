@@ -1,0 +1,18 @@
+"""Where a mirrored run lives in Redis."""
+
+NAMES = "subtone:runs"
+"""A hash from each run's name to its key."""
+
+
+class Keys:
+    def __init__(self, run_key: str) -> None:
+        self.run_key = run_key
+        """`NAME:RUN_ID`. It tells apart two runs of one name, and a run from a copy of its folder."""
+        self.journal = f"subtone:run:{run_key}:journal"
+        """A stream. The entry `SEQ-0` holds that `event`, and the journal file's `offset` after it."""
+        self.summary = f"subtone:run:{run_key}:summary"
+        """A hash: the summary file's `text`, and a `stamp` that changes with it."""
+        self.alive = f"subtone:run:{run_key}:alive"
+        """Expires unless the launch keeps setting it."""
+        self.commands = f"subtone:run:{run_key}:commands"
+        """A stream of commands, each with the `launch` that it is meant for."""

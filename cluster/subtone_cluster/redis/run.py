@@ -1,0 +1,106 @@
+"""A run as seen from any machine, through its mirror in Redis."""
+
+import json
+import time
+from dataclasses import asdict, replace
+from typing import Any
+
+import redis
+
+from subtone_cluster.commands import Command
+from subtone_cluster.journal.reader import SUMMARY_VERSION
+from subtone_cluster.journal.state import RunState
+from subtone_cluster.redis.connection import connect_now, parameter
+from subtone_cluster.redis.keys import NAMES, Keys
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import Run
+from subtone_learner.errors import InputError, RunError
+from subtone_workers.stream.urls import without_password
+
+_EVENTS_PER_READ = 1000
+_OUTAGE_SECONDS = 20.0
+"""How long a reader waits for a server that has stopped answering."""
+_RECOVERY_SECONDS = 2.0
+"""How long a mirror is given to find that its server was restarted."""
+_POLL_SECONDS = 0.1
+
+
+class RedisRun(Run):
+    def __init__(self, url: str) -> None:
+        self._client: Any = connect_now(url)
+        self._server = without_password(url).partition("?")[0]
+        try:
+            self._keys = self._find(parameter(url, "run"))
+        except redis.RedisError as error:
+            raise InputError(f"cannot read runs from {self._server} ({error})") from None
+        self._state = RunState()
+        self._unanswered: dict[Command, float] = {}
+        """When each was last sent. A server that restarts may lose one, and the supervisor ignores a repeat."""
+        self._is_dead = False
+        self.folder = RunFolder(self.state().launch.get("folder", ""))
+
+    def state(self) -> RunState:
+        give_up_at = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return self._read()
+            except redis.RedisError as error:
+                if time.monotonic() > give_up_at:
+                    raise RunError(f"{self._server} has stopped answering ({error}); the run may well go on") from None
+                time.sleep(_POLL_SECONDS)
+
+    def post(self, command: Command) -> None:
+        self._unanswered[command] = -_RECOVERY_SECONDS
+        self.state()
+
+    def _find(self, name: str | None) -> Keys:
+        runs = {name.decode(): key.decode() for name, key in self._client.hgetall(NAMES).items()}
+        if name is None and len(runs) == 1:
+            (name,) = runs
+        if name is not None and (name in runs or self._client.exists(Keys(name).journal)):
+            return Keys(runs.get(name, name))
+        if not runs:
+            raise InputError(f"{self._server} has no runs: start one with `subtone run --redis URL`")
+        problem = "has several runs" if name is None else f"has no run {name!r}"
+        raise InputError(f"{self._server} {problem}: end the URL with ?run=NAME, from {', '.join(sorted(runs))}")
+
+    def _read(self) -> RunState:
+        dead_at = time.monotonic() + (0 if self._is_dead else _RECOVERY_SECONDS)
+        while True:
+            # The mirror copies a run's end before it takes its sign of life away, so the order matters.
+            is_alive = self._client.exists(self._keys.alive)
+            self._fold()
+            self._is_dead = self._state.live and not is_alive
+            if not self._is_dead:
+                self._send()
+                return self._state
+            if time.monotonic() >= dead_at:
+                return replace(self._state, state="dead")
+            time.sleep(_POLL_SECONDS)
+
+    def _fold(self) -> None:
+        if not self._state.seq:
+            self._state = self._summary()
+        while True:
+            # From the last event folded, to see that it is still the same: a power cut can undo a journal's end.
+            entries = self._client.xrange(self._keys.journal, min=self._state.seq, count=_EVENTS_PER_READ)
+            events = [json.loads(fields[b"event"]) for _, fields in entries]
+            if events and events[0]["seq"] == self._state.seq and events.pop(0)["time"] != self._state.time:
+                self._state = RunState()
+                continue
+            if not events or events[0]["seq"] != self._state.seq + 1:
+                return  # after a gap, the mirror sends everything again
+            for event in events:
+                self._state.apply(event)
+
+    def _summary(self) -> RunState:
+        summary = json.loads(self._client.hget(self._keys.summary, "text") or "{}")
+        return RunState.from_json(summary["state"]) if summary.get("version") == SUMMARY_VERSION else RunState()
+
+    def _send(self) -> None:
+        for command, sent_at in list(self._unanswered.items()):
+            if self._state.command(command.id):
+                del self._unanswered[command]
+            elif time.monotonic() - sent_at >= _RECOVERY_SECONDS:
+                self._client.xadd(self._keys.commands, asdict(command) | {"launch": self._state.launch["seq"]})
+                self._unanswered[command] = time.monotonic()
