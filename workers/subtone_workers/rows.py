@@ -56,26 +56,34 @@ def find_column(columns: Container[str], wanted: Column) -> str | None:
 
 
 def read_rows(
-    file: IO[bytes], name: str, required: Sequence[Column], encoding: str | None = None, on_bad_row: OnBadRow = _refuse
+    file: IO[bytes],
+    name: str,
+    required: Sequence[Column],
+    encoding: str | None = None,
+    on_bad_row: OnBadRow = _refuse,
+    every_row: bool = False,
 ) -> Iterator[Row]:
-    """The suffix of `name` gives the format. A malformed row raises, unless `on_bad_row` takes the error instead."""
+    """The suffix of `name` gives the format. A malformed row raises, unless `on_bad_row` takes the error instead.
+
+    `every_row` keeps rows of empty cells and repeats of the header, for output that must line up with the input.
+    """
     suffix = PurePath(name).suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{name}: {suffix} files are not read; save it as .xlsx or .csv")
     if suffix == ".xlsx":
-        return _under_header(_sheet_records(file, name, required), name, required, on_bad_row)
+        return _under_header(_sheet_records(file, name, required), name, required, on_bad_row, every_row)
     if suffix == ".parquet":
-        return _under_header(_parquet_records(file, name), name, required, on_bad_row)
-    return rows_of_lines(_decoded_lines(file, name, encoding), name, required, on_bad_row)
+        return _under_header(_parquet_records(file, name), name, required, on_bad_row, every_row)
+    return rows_of_lines(_decoded_lines(file, name, encoding), name, required, on_bad_row, every_row)
 
 
 def rows_of_lines(
-    lines: Iterable[str], name: str, required: Sequence[Column], on_bad_row: OnBadRow = _refuse
+    lines: Iterable[str], name: str, required: Sequence[Column], on_bad_row: OnBadRow = _refuse, every_row: bool = False
 ) -> Iterator[Row]:
     """`read_rows` for decoded lines with their line ends. It takes no line beyond the row that it yields."""
     if name.lower().endswith((*JSON_SUFFIXES, ".json")):
         return _json_rows(iter(lines), name, required, on_bad_row)
-    return _under_header(_text_records(iter(lines), name, required, on_bad_row), name, required, on_bad_row)
+    return _under_header(_text_records(iter(lines), name, required, on_bad_row), name, required, on_bad_row, every_row)
 
 
 def _decoded_lines(file: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
@@ -104,7 +112,9 @@ def _missing(name: str, keys: Sequence[Column], candidates: Iterable[Iterable[st
     return MissingColumnError(f"{name} has no column {absent} (it has {shown}); rename one, or set the column's name")
 
 
-def _under_header(records: Iterator[Record], name: str, keys: Sequence[Column], on_bad_row: OnBadRow) -> Iterator[Row]:
+def _under_header(
+    records: Iterator[Record], name: str, keys: Sequence[Column], on_bad_row: OnBadRow, every_row: bool
+) -> Iterator[Row]:
     above = []
     for _, header in islice(records, MAX_LINES_ABOVE_HEADER):
         if _is_header(header, keys):
@@ -118,7 +128,7 @@ def _under_header(records: Iterator[Record], name: str, keys: Sequence[Column], 
             raise InputError(f"{name} has two columns named {key!r}; rename or remove one")
     width = len(columns)
     for line, cells in records:
-        if cells == header or not any(map(str.strip, cells)):
+        if not cells or (not every_row and (cells == header or not any(map(str.strip, cells)))):
             continue
         if len(cells) > width and any(map(str.strip, cells[width:])):
             problem = f"{len(cells)} cells under {width} column names; put quotes around text that holds the delimiter"
@@ -234,9 +244,9 @@ def _parquet_records(file: IO[bytes], name: str) -> Iterator[Record]:
     except ImportError as error:
         raise InputError(f"{name}: Parquet needs pyarrow; install Subtone with its `parquet` extra") from error
     try:
-        table = pyarrow.parquet.ParquetFile(file)
+        table = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
         yield 0, table.schema_arrow.names
-        records = (record for batch in table.iter_batches(4096) for record in batch.to_pylist())
+        records = (record for batch in table.iter_batches(1024, use_threads=False) for record in batch.to_pylist())
         yield from enumerate(([_as_text(value) for value in record.values()] for record in records), 1)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{name} is not a readable Parquet file ({error}); write it again") from error

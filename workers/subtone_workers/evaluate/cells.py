@@ -7,6 +7,7 @@ from pathlib import Path
 
 from subtone_learner.errors import InputError
 from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.evaluate.task import Item, folded
 from subtone_workers.rows import Row, column_key, read_rows
 
 _SPLITS = {
@@ -50,6 +51,22 @@ class Table:
             for row in rows:
                 if not self.get(row, role):
                     raise self.error(row, f"the {self.key_of[role]!r} cell is empty; fill it in every row")
+
+    def item(self, rows: Sequence[Row], texts: Sequence[str], by_speaker: bool) -> Item:
+        """The item that these rows describe. Its label and ratings may be written in only one of them."""
+
+        def first(role: str) -> Row:
+            return next((row for row in rows if self.get(row, role)), rows[0])
+
+        return Item(
+            texts=tuple(texts),
+            label=self.get(first("label"), "label"),
+            session=folded(self.get(rows[0], "session")),
+            speaker=folded(self.get(rows[0], "speaker")) if by_speaker else "",
+            group=folded(self.get(first("group"), "group")),
+            split=self.split(first("split")),
+            ratings=self.ratings(first("ratings")),
+        )
 
     def split(self, row: Row) -> str:
         value = self.get(row, "split")

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from subtone_learner.errors import InputError
 from subtone_workers.decoding import decode
-from subtone_workers.evaluate.task import Item, examples
+from subtone_workers.evaluate.task import Item, Reading, examples
 
 _EMOTIONS = {"neu": "neutral", "ang": "angry", "sad": "sad", "hap": "happy", "exc": "happy"}
 _TURN = re.compile(r"^(\S+) \[[\d.]+-[\d.]+\]:[ \t]*(\S.*?)\s*$", re.MULTILINE)
 _LABEL = re.compile(r"^\[[\d.]+ - [\d.]+\]\s+(\S+)\s+(\w+)", re.MULTILINE)
 
 
-def read_iemocap(folder: Path) -> tuple[list[Item], list[str]]:
-    """Its items, and notes on those left out."""
+def read_iemocap(folder: Path) -> Reading:
     # The release was packed on a Mac, and is full of binary `._NAME.txt` files.
     evaluations = sorted(folder.glob("Session*/dialog/EmoEvaluation/[!.]*.txt"))
     if not evaluations:
@@ -29,7 +28,7 @@ def read_iemocap(folder: Path) -> tuple[list[Item], list[str]]:
             elif emotion in _EMOTIONS:
                 untranscribed.append(turn)
     note = f"{len(untranscribed):,} labelled turns have no transcription and are left out ({examples(untranscribed)})"
-    return items, [note] if untranscribed else []
+    return Reading(folder.name, "sentence", items, [note] if untranscribed else [])
 
 
 def _matches(pattern: re.Pattern[str], path: Path) -> list[tuple[str, str]]:

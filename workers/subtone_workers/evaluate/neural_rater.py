@@ -15,7 +15,7 @@ from subtone_workers.evaluate.folds import Indices
 WINDOW = 3
 WIDTH = 32
 BATCH_SIZE = 128
-NUM_UPDATES = 200
+NUM_UPDATES = 100
 LEARNING_RATE = 3e-3
 WORD_DIMENSIONS = 128
 
@@ -28,7 +28,33 @@ def windows(lengths: Indices) -> tuple[Indices, Indices]:
     return np.minimum(firsts[:, None] + np.arange(WINDOW), np.repeat(ends - 1, counts)[:, None]), counts
 
 
+class WindowRater(nn.Module):
+    def __init__(self, train: Embedded, ratings: Floats) -> None:
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(train.vectors.shape[1], WIDTH, batch_first=True), nn.Linear(WIDTH, 1)
+        inputs = torch.from_numpy(train.vectors)
+        rows, counts = map(torch.from_numpy, windows(train.lengths))
+        targets = torch.from_numpy(ratings).float().repeat_interleave(counts)
+        optimiser = torch.optim.Adam(self.parameters(), LEARNING_RATE)
+        for batch in torch.randint(len(rows), (NUM_UPDATES, BATCH_SIZE)):
+            optimiser.zero_grad()
+            nn.functional.mse_loss(self(inputs[rows[batch]]), targets[batch]).backward()
+            optimiser.step()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        rated: torch.Tensor = self.head(self.lstm(inputs)[0][:, -1])[:, 0]
+        return rated
+
+    @torch.no_grad()
+    def medians(self, items: Embedded) -> Floats:
+        inputs, (rows, counts) = torch.from_numpy(items.vectors), windows(items.lengths)
+        rated = torch.cat([self(inputs[block]) for block in torch.from_numpy(rows).split(4096)]).numpy()
+        return np.array([[np.median(own)] for own in np.split(rated, np.cumsum(counts)[:-1])])
+
+
 class NeuralRater:
+    """An LSTM flatters the sessions it learned from. So each half gets one, and the SVR sees it rate the other half."""
+
     def __init__(self, train: Embedded, ratings: Floats) -> None:
         self._reduction = None
         if sparse.issparse(train.vectors):
@@ -36,39 +62,21 @@ class NeuralRater:
             self._reduction.fit(train.vectors)
         self._range = ratings.min(), ratings.max()
         self._mean, self._spread = ratings.mean(), ratings.std() or 1.0
-        standard = (ratings - self._mean) / self._spread
+        train, standard = self._dense(train), (ratings - self._mean) / self._spread
+        first = np.argsort(np.argsort(ratings, kind="stable")) % 2 == 0  # Both halves span the whole scale.
         # A serial run scores snapshots in the learner's process, whose random state must not move.
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(0)
-            self._train(train, standard)
-        self._svr = make_pipeline(StandardScaler(), SVR(kernel="linear")).fit(self._medians(train), standard)
+            self._networks = [WindowRater(train[half], standard[half]) for half in (~first, first)]
+        medians = np.concatenate([self._networks[0].medians(train[first]), self._networks[1].medians(train[~first])])
+        self._svr = make_pipeline(StandardScaler(), SVR(kernel="linear"))
+        self._svr.fit(medians, np.concatenate([standard[first], standard[~first]]))
 
     def rate(self, items: Embedded) -> Floats:
-        rated: Floats = np.clip(self._svr.predict(self._medians(items)) * self._spread + self._mean, *self._range)
+        medians = np.mean([network.medians(self._dense(items)) for network in self._networks], axis=0)
+        rated: Floats = np.clip(self._svr.predict(medians) * self._spread + self._mean, *self._range)
         return rated
 
-    def _train(self, train: Embedded, ratings: Floats) -> None:
-        inputs = self._inputs(train)
-        rows, counts = map(torch.from_numpy, windows(train.lengths))
-        targets = torch.from_numpy(ratings).float().repeat_interleave(counts)
-        self._lstm, self._head = nn.LSTM(inputs.shape[1], WIDTH, batch_first=True), nn.Linear(WIDTH, 1)
-        optimiser = torch.optim.Adam([*self._lstm.parameters(), *self._head.parameters()], LEARNING_RATE)
-        for batch in torch.randint(len(rows), (NUM_UPDATES, BATCH_SIZE)):
-            optimiser.zero_grad()
-            nn.functional.mse_loss(self._rate_windows(inputs[rows[batch]]), targets[batch]).backward()
-            optimiser.step()
-
-    def _inputs(self, items: Embedded) -> torch.Tensor:
+    def _dense(self, items: Embedded) -> Embedded:
         vectors = self._reduction.transform(items.vectors) if self._reduction else items.vectors
-        return torch.as_tensor(vectors, dtype=torch.float32)
-
-    def _rate_windows(self, inputs: torch.Tensor) -> torch.Tensor:
-        rated: torch.Tensor = self._head(self._lstm(inputs)[0][:, -1])[:, 0]
-        return rated
-
-    @torch.no_grad()
-    def _medians(self, items: Embedded) -> Floats:
-        inputs = self._inputs(items)
-        rows, counts = windows(items.lengths)
-        rated = torch.cat([self._rate_windows(inputs[block]) for block in torch.from_numpy(rows).split(4096)]).numpy()
-        return np.array([[np.median(own)] for own in np.split(rated, np.cumsum(counts)[:-1])])
+        return Embedded(vectors.astype(np.float32, copy=False), items.lengths)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,8 @@ from subtone_workers.evaluate.features import Embedded, Floats
 from subtone_workers.evaluate.folds import Indices, Mask, fixed_random
 from subtone_workers.evaluate.metrics import class_metrics, confusion_matrix, mean_recall_interval
 from subtone_workers.evaluate.raters import RATERS
+from subtone_workers.evaluate.results import Metrics, Results
 from subtone_workers.evaluate.trial import Trial
-
-Metrics = dict[str, Any]
-"""Numbers by name, and for a classifier the matrix `confusion`."""
-Results = dict[str, Metrics]
-"""By protocol."""
 
 FEW_SHOTS = 16
 RETRIEVED = (10, 100)
@@ -149,7 +144,7 @@ PROTOCOLS: dict[str, Callable[[Trial], Metrics]] = {
 QUICK = ("linear", "no_lexicon", "few_shot")
 
 
-def run_protocols(trial: Trial, names: Iterable[str] = PROTOCOLS) -> Results:
+def run_protocols(trial: Trial, names: Iterable[str]) -> Results:
     """Undefined figures, such as the agreement of a single rater, are left out."""
     results = {name: PROTOCOLS[name](trial) for name in names}
     return {

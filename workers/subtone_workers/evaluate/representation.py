@@ -1,18 +1,16 @@
 """A model's vectors for some texts, computed once however many tasks and protocols read them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
 
 from subtone_workers.evaluate.features import Encode
-from subtone_workers.evaluate.protocols import PROTOCOLS, Results, run_protocols
+from subtone_workers.evaluate.protocols import run_protocols
+from subtone_workers.evaluate.results import CODES, Results
 from subtone_workers.evaluate.task import Task
 from subtone_workers.evaluate.trial import Trial
 from subtone_workers.stream.lexicon.lexicon import Lexicon
-
-CODES = "codes_"
-"""Begins the name of a protocol that ran on the codes instead of the embeddings."""
 
 
 class Representation:
@@ -34,20 +32,14 @@ class Representation:
         embeddings, *of_codes = map(lookup, represent(list(rows)))
         return cls(embeddings, *reversed(of_codes))
 
-    def score(self, task: Task, lexicon: Lexicon, protocols: Iterable[str] = PROTOCOLS) -> Results:
-        def results(encode: Encode) -> Results:
-            return run_protocols(Trial(task, encode, lambda text: bool(lexicon.matches(text))), protocols)
+    def trials(self, task: Task, lexicon: Lexicon) -> dict[str, Trial]:
+        """By the prefix of their results' names."""
+        encoders = {"": self.encode} | ({CODES: self.encode_codes} if self.encode_codes else {})
+        return {name: Trial(task, each, lambda text: bool(lexicon.matches(text))) for name, each in encoders.items()}
 
-        of_codes = results(self.encode_codes) if self.encode_codes else {}
-        return results(self.encode) | {CODES + protocol: metrics for protocol, metrics in of_codes.items()}
-
-
-def flat_scores(results: Results) -> dict[str, float]:
-    """Names such as `knn_accuracy`. The linear probe is the headline, so its own name is left out."""
-    prefixes = {"linear": "", CODES + "linear": CODES}
-    return {
-        prefixes.get(protocol, f"{protocol}_") + metric: value
-        for protocol, metrics in results.items()
-        for metric, value in metrics.items()
-        if metric != "confusion"
-    }
+    def score(self, task: Task, lexicon: Lexicon, protocols: Collection[str]) -> Results:
+        return {
+            prefix + protocol: metrics
+            for prefix, trial in self.trials(task, lexicon).items()
+            for protocol, metrics in run_protocols(trial, protocols).items()
+        }

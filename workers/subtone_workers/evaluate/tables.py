@@ -1,7 +1,7 @@
 """From the tables that a user names to tasks. A table's columns decide whether it labels sentences or sessions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,24 +9,23 @@ from subtone_learner.errors import InputError
 from subtone_workers.evaluate.cells import Table
 from subtone_workers.evaluate.config import EvaluateConfig
 from subtone_workers.evaluate.iemocap import read_iemocap
-from subtone_workers.evaluate.task import Item, Task, Unit, build_task, examples, folded
+from subtone_workers.evaluate.ratings import join_ratings
+from subtone_workers.evaluate.task import Reading, Task, build_task, examples, folded
+from subtone_workers.evaluate.transcripts import Transcripts
 from subtone_workers.rows import MissingColumnError, Row
 
 HELD_OUT = "held_out"
 """The task that every run has: text from its own stream."""
-
-Reading = tuple[str, Unit, list[Item], list[str]]
-"""A task's name, unit, items and notes."""
 
 
 def load_tasks(config: EvaluateConfig, ranks_snapshots: bool = False) -> list[Task]:
     """Tasks that rank snapshots always have a validation fold, at the cost of test rows if they have no split."""
     tasks: dict[str, Task] = {}
     for path in dict.fromkeys(Path(table).expanduser().absolute() for table in config.tables):
-        for name, unit, items, notes in _read(path, config):
-            if name in tasks or name == HELD_OUT:
-                raise InputError(f"{path}: another task is already named {name!r}; rename the file")
-            tasks[name] = build_task(name, unit, items, notes, config.num_folds, ranks_snapshots)
+        for reading in _read(path, config):
+            if reading.name in tasks or reading.name == HELD_OUT:
+                raise InputError(f"{path}: another task is already named {reading.name!r}; rename the file")
+            tasks[reading.name] = build_task(reading, config.num_folds, ranks_snapshots)
     return list(tasks.values())
 
 
@@ -41,18 +40,18 @@ def training_rows(path: str, config: EvaluateConfig) -> tuple[list[str], list[st
     return [text for text, _ in pairs], [label for _, label in pairs]
 
 
-def _read(path: Path, config: EvaluateConfig) -> Iterator[Reading]:
+def _read(path: Path, config: EvaluateConfig) -> Iterable[Reading]:
     if path.is_dir():
-        yield path.name, "sentence", *read_iemocap(path)
-        return
+        return [read_iemocap(path)]
     try:
-        table = Table(path, config, "text")
+        return [_with_text(Table(path, config, "text"))]
     except MissingColumnError as error:
-        raise InputError(f"{error} (--text-column, --label-column); for ratings, add --transcripts") from error
-    yield path.stem, *_items_with_text(table)
+        if config.transcripts is None:
+            raise InputError(f"{error} (--text-column and the like); a table of ratings needs --transcripts") from error
+    return join_ratings(Table(path, config, "session"), Transcripts(config.transcripts, config), config.behaviours)
 
 
-def _items_with_text(table: Table) -> tuple[Unit, list[Item], list[str]]:
+def _with_text(table: Table) -> Reading:
     if not table.has("label") and not table.has("ratings"):
         raise InputError(
             f"{table.path} has no labels in a column {table.key_of['label']!r} (it has {examples(table.columns, 20)}); "
@@ -63,10 +62,13 @@ def _items_with_text(table: Table) -> tuple[Unit, list[Item], list[str]]:
     notes = [f"{len(blank):,} rows have no text and are left out (lines {examples(blank)})"] if blank else []
     labelled = [row for row in rows if table.get(row, "label") or table.get(row, "ratings")]
     table.require_filled(labelled, ["split", "session", "group"])
-    for roles in (["session"], ["session", "speaker"]):
-        if sessions := _sessions(table, rows, roles):
-            return "session", [_item(table, session) for session in sessions], notes
-    return "sentence", [_item(table, [row]) for row in rows], notes
+    whole = _sessions(table, rows, ["session"])
+    sessions = whole or _sessions(table, rows, ["session", "speaker"])
+    items = [
+        table.item(own, [table.get(row, "text") for row in own], by_speaker=bool(sessions and not whole))
+        for own in sessions or ([row] for row in rows)
+    ]
+    return Reading(table.path.stem, "session" if sessions else "sentence", items, notes)
 
 
 def _sessions(table: Table, rows: Sequence[Row], roles: Sequence[str]) -> list[list[Row]] | None:
@@ -87,17 +89,3 @@ def _sessions(table: Table, rows: Sequence[Row], roles: Sequence[str]) -> list[l
         if split and splits.setdefault(tuple(key), split) != split:
             raise table.error(session[0], f"the session {key[0]!r} is in two splits; keep it on one side")
     return sessions
-
-
-def _item(table: Table, rows: Sequence[Row]) -> Item:
-    def first(role: str) -> Row:
-        return next((row for row in rows if table.get(row, role)), rows[0])
-
-    return Item(
-        texts=tuple(table.get(row, "text") for row in rows),
-        label=table.get(first("label"), "label"),
-        session=folded(table.get(rows[0], "session")),
-        group=folded(table.get(first("group"), "group")),
-        split=table.split(rows[0]),
-        ratings=table.ratings(first("ratings")),
-    )

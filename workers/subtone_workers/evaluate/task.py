@@ -5,7 +5,7 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,10 +22,21 @@ class Item(NamedTuple):
     texts: tuple[str, ...]
     label: str = ""
     session: str = ""
+    speaker: str = ""
+    """Set only where each speaker of a session is an item."""
     group: str = ""
     split: str = ""
     """train, validation, test, or empty in every item of a task."""
     ratings: tuple[float, ...] = ()
+
+
+class Reading(NamedTuple):
+    """A task as a table gives it, before it has classes and folds."""
+
+    name: str
+    unit: Unit
+    items: list[Item]
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +96,9 @@ def folded(value: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
 
 
-def build_task(
-    name: str, unit: Unit, items: Sequence[Item], notes: Sequence[str], num_folds: int, ranks_snapshots: bool
-) -> Task:
+def build_task(reading: Reading, num_folds: int, ranks_snapshots: bool) -> Task:
     """Raises InputError, with the cause, unless every fold can be learned from and scored."""
-    items, notes = list(items), list(notes)
+    name, unit, items, notes = reading.name, reading.unit, reading.items, list(reading.notes)
     if not any(item.label for item in items):
         items = _labelled_by_fifths(items)
     usable = [item for item in items if item.label or item.ratings]
@@ -186,32 +195,3 @@ def _check_folds(task: Task) -> None:
             f"{task.classes[int(np.argmin(sizes))]!r}, is in {min(sizes)} separate texts, sessions or groups); "
             "give each class several on both sides"
         )
-
-
-def capped(task: Task, max_texts: int, min_session_texts: int = 16) -> Task:
-    """The labelled items, thinned evenly to about `max_texts` texts. Every class stays in each part that had it."""
-    folds = [*task.folds, *filter(None, [task.validation])]
-    _, strata = np.unique(np.column_stack([task.labels, *(fold.test for fold in folds)]), axis=0, return_inverse=True)
-    share = min(1.0, max_texts / np.minimum(task.lengths, min_session_texts)[task.labelled].sum())
-    kept = np.zeros(len(strata), dtype=bool)
-    for stratum in np.unique(strata[task.labelled]):
-        members = np.flatnonzero(strata == stratum)
-        kept[members[_evenly(len(members), max(1, round(share * len(members))))]] = True
-    lengths = task.lengths[kept]
-    limit = int(lengths.max())
-    while limit > min_session_texts and np.minimum(lengths, limit).sum() > max_texts:
-        limit = max(min_session_texts, limit * 19 // 20)
-    items = [task.items[index] for index in np.flatnonzero(kept)]
-    return replace(
-        task,
-        items=[item._replace(texts=tuple(item.texts[i] for i in _evenly(len(item.texts), limit))) for item in items],
-        labels=task.labels[kept],
-        groups=task.groups[kept],
-        folds=[Fold(fold.train[kept], fold.test[kept]) for fold in task.folds],
-        validation=task.validation and Fold(task.validation.train[kept], task.validation.test[kept]),
-    )
-
-
-def _evenly(total: int, limit: int) -> list[int]:
-    count = min(total, limit)
-    return [index * total // count for index in range(count)]

@@ -1,0 +1,78 @@
+"""`subtone compare`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from typer import Context
+
+from subtone.cli import table_options
+from subtone.cli.listing import CsvOption, print_listing, require_one_format
+from subtone.cli.options import JsonOption, LexiconOption, SetOption
+from subtone.cli.output import print_json, print_table, printable
+from subtone_workers.evaluate.results import CODES
+
+if TYPE_CHECKING:
+    from subtone.comparison import Comparison
+
+_PARTS = {"": "embeddings", CODES: "codes"}
+
+
+def command(
+    context: Context,
+    first: table_options.ScorableArgument,
+    second: table_options.ScorableArgument,
+    files: table_options.TablesArgument = None,
+    method: table_options.MethodOption = "linear",
+    text_column: table_options.TextColumn = None,
+    label_column: table_options.LabelColumn = None,
+    session_column: table_options.SessionColumn = None,
+    speaker_column: table_options.SpeakerColumn = None,
+    group_column: table_options.GroupColumn = None,
+    split_column: table_options.SplitColumn = None,
+    transcripts: table_options.TranscriptsOption = None,
+    lexicon: LexiconOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+) -> None:
+    """Test whether one model is better than another on the same rows of labelled tables."""
+    require_one_format(as_json, as_csv)
+    columns = table_options.table_settings(context)
+
+    from subtone.comparison import compare
+
+    found = compare(first, second, *files or (), method=method, lexicon=lexicon or (), **columns)
+    if as_json:
+        print_json(asdict(found))
+    elif as_csv:
+        rows = [(found.first, found.second, task, *each) for task, own in found.scores.items() for each in own.items()]
+        print_listing(["first", "second", "task", "metric", "value"], rows, as_csv)
+    else:
+        _print(found)
+
+
+def _print(found: "Comparison") -> None:
+    recalls, errors, remarks = [], [], []
+    for task, scores in found.scores.items():
+        for prefix, part in _PARTS.items():
+            own = {name.removeprefix(prefix): value for name, value in scores.items() if name.startswith(prefix)}
+            if "difference" in own:
+                low, high = own["difference_low"], own["difference_high"]
+                better = found.first if low > 0 else found.second if high < 0 else "not clear"
+                pair, difference = (own["first_mean_recall"], own["second_mean_recall"]), own["difference"]
+                interval = f"{difference:+.3f} ({low:+.3f} to {high:+.3f})"
+                recalls.append((task, part, *pair, interval, f"{own['mcnemar_p']:.2g}", better))
+            if "mann_whitney_p" in own:
+                pair = own["first_rating_error"], own["second_rating_error"]
+                errors.append((task, part, *pair, f"{own['mann_whitney_p']:.2g}"))
+        if "codes_kept" in scores:
+            kept = scores["texts_keeping_codes"], scores["codes_kept"]
+            remarks.append(f"{task}: {kept[0]:.1%} of the texts keep all their codes, and {kept[1]:.1%} of codes stay")
+        remarks += [f"{task}: {note}" for note in found.notes[task]]
+    names = found.first, found.second
+    print_table(["mean recall", "of", *names, "difference (95% interval)", "McNemar p", "better"], recalls)
+    if errors:
+        print()
+        print_table(["rating error", "of", *names, "Mann–Whitney p"], errors)
+    if remarks:
+        print("", *(printable(f"- {remark}") for remark in remarks), sep="\n")

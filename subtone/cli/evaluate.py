@@ -1,0 +1,119 @@
+"""`subtone evaluate`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Context, Option
+
+from subtone.cli import table_options
+from subtone.cli.listing import CsvOption, print_listing, require_one_format
+from subtone.cli.options import JsonOption, LexiconOption, SetOption
+from subtone.cli.output import print_json, print_table, printable
+from subtone_workers.evaluate.results import CODES, Metrics
+
+if TYPE_CHECKING:
+    from subtone.evaluation import TaskReport
+
+_MAX_SHOWN_CLASSES = 15
+_ROWS = [
+    ("linear probe", "linear", "mean_recall"),
+    ("  95% interval from", "linear", "mean_recall_low"),
+    ("  to", "linear", "mean_recall_high"),
+    ("  accuracy", "linear", "accuracy"),
+    ("  precision", "linear", "precision"),
+    ("  weighted F1", "linear", "weighted_f1"),
+    ("  texts with no lexicon word", "no_lexicon", "mean_recall"),
+    ("  16 labels a class", "few_shot", "mean_recall"),
+    *((f"  {percent}% of the labels", f"labels_{percent}", "mean_recall") for percent in (5, 20, 50)),
+    ("k-NN", "knn", "mean_recall"),
+    ("neural classifier", "neural", "mean_recall"),
+    ("seeded k-means", "kmeans", "mean_recall"),
+    ("retrieval precision at 10", "retrieval", "precision_at_10"),
+    *(
+        (title.format(rater), f"{rater}_rating", metric)
+        for rater in ("linear", "neural")
+        for title, metric in (
+            ("{} rating, absolute error", "error"),
+            ("  correlation", "correlation"),
+            ("  alpha, a random rater replaced", "alpha_random"),
+            ("  alpha, the outlier replaced", "alpha_outlier"),
+        )
+    ),
+]
+"""The title, protocol and metric of each line of the table. JSON and CSV have every metric."""
+
+
+def command(
+    context: Context,
+    model: table_options.ScorableArgument,
+    files: table_options.TablesArgument = None,
+    quick: Annotated[bool, Option("--quick", help="Run only the linear probe and few-shot.")] = False,
+    baseline: Annotated[list[str] | None, Option(metavar="MODEL", help="Score this one too. Repeatable.")] = None,
+    text_column: table_options.TextColumn = None,
+    label_column: table_options.LabelColumn = None,
+    session_column: table_options.SessionColumn = None,
+    speaker_column: table_options.SpeakerColumn = None,
+    group_column: table_options.GroupColumn = None,
+    split_column: table_options.SplitColumn = None,
+    transcripts: table_options.TranscriptsOption = None,
+    lexicon: LexiconOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+) -> None:
+    """Score a model on labelled tables by every protocol that suits them, beside its baselines."""
+    require_one_format(as_json, as_csv)
+    columns = table_options.table_settings(context)
+
+    from subtone.evaluation import evaluate
+
+    found = evaluate(model, *files or (), quick=quick, baselines=baseline or (), lexicon=lexicon or (), **columns)
+    if as_json:
+        print_json({"scores": found.scores, "baselines": found.baselines} | asdict(found))
+    elif as_csv:
+        rows = [
+            (name, task, metric, value)
+            for name, scores in {found.model: found.scores, **found.baselines}.items()
+            for task, metrics in scores.items()
+            for metric, value in metrics.items()
+        ]
+        print_listing(["model", "task", "metric", "value"], rows, as_csv)
+    else:
+        for name, report in found.tasks.items():
+            _print_task(found.model, name, report)
+
+
+def _print_task(model: str, task: str, report: "TaskReport") -> None:
+    how = f"in {report.num_folds} folds" if report.num_folds > 1 else "on the table's split"
+    print(printable(f"{task}: {report.num_tested:,} {report.unit}s of {len(report.classes)} classes, tested {how}"))
+    of_codes = {name.removeprefix(CODES): own for name, own in report.results.items() if name.startswith(CODES)}
+    columns = {model: report.results, **({"its codes": of_codes} if of_codes else {}), **report.baselines}
+    rows = [
+        (title, *(results.get(protocol, {}).get(metric) for results in columns.values()))
+        for title, protocol, metric in _ROWS
+        if metric in report.results.get(protocol, {})
+    ]
+    print_table(["mean recall, unless named", *columns], rows)
+    print()
+    if len(report.classes) <= _MAX_SHOWN_CLASSES:
+        confusion = zip(report.classes, report.results["linear"]["confusion"], strict=True)
+        print_table(["true \\ predicted", *report.classes], [(name, *counts) for name, counts in confusion])
+        print()
+    if remarks := [*_findings(report.results), *report.notes]:
+        print(*(printable(f"- {remark}") for remark in remarks), "", sep="\n")
+
+
+def _findings(results: dict[str, Metrics]) -> list[str]:
+    findings = []
+    if rating := results.get("linear_rating"):
+        findings.append(f"rating every session the median would have an error of {rating['constant_error']:.3f}")
+        if "alpha_raters" in rating:
+            findings.append(f"the raters' own Krippendorff's alpha is {rating['alpha_raters']:.3f}")
+    if lost := results["linear"].get("forgetting"):
+        findings.append(f"forgetting: an earlier snapshot's mean recall was higher by {lost:.3f}")
+    if overlap := results.get("overlap"):
+        findings.append(
+            f"{overlap['seen']:,} of {overlap['test_texts']:,} test texts also occur in the training stream, "
+            f"{overlap['seen_long']:,} of them with five words or more"
+        )
+    return findings

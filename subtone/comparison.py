@@ -1,0 +1,54 @@
+"""Whether one model is really better than another on labelled tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from subtone.contenders import Scorable, find_contender, find_lexicon, find_tasks
+from subtone_learner.errors import InputError
+from subtone_workers.evaluate.over_time import code_stability
+from subtone_workers.evaluate.results import Scores
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: str
+    second: str
+    method: str
+    scores: Scores
+    """By task. Differences are the first minus the second; names that begin with `codes_` compare the codes."""
+    notes: dict[str, list[str]]
+
+
+def compare(
+    first: Scorable,
+    second: Scorable,
+    *tables: str | Path,
+    method: Literal["linear", "knn", "neural"] = "linear",
+    lexicon: Sequence[str] = (),
+    **columns: Any,
+) -> Comparison:
+    """Test two models on the same rows of the tables, or of their runs' own. `columns` are as for `evaluate`."""
+    pair = [find_contender(first), find_contender(second)]
+    tasks, word_list = find_tasks(pair, tables, columns), find_lexicon(pair, lexicon)
+
+    from subtone_workers.evaluate.classifiers import CLASSIFIERS  # scikit-learn is slow to import.
+    from subtone_workers.evaluate.significance import compare_trials
+
+    if method not in CLASSIFIERS:
+        raise InputError(f"there is no method {method!r}: choose from {', '.join(CLASSIFIERS)}")
+    one, other = (each.represent((text for task in tasks for text in task.texts), word_list) for each in pair)
+    share_codebooks = len({each.run.path if each.run else index for index, each in enumerate(pair)}) == 1
+    scores: Scores = {}
+    for task in tasks:
+        trials, other_trials = one.trials(task, word_list), other.trials(task, word_list)
+        scores[task.name] = {
+            prefix + metric: value
+            for prefix in trials
+            if prefix in other_trials
+            for metric, value in compare_trials(trials[prefix], other_trials[prefix], method).items()
+        }
+        if share_codebooks and one.codes and other.codes:
+            scores[task.name] |= code_stability(one.codes(task.texts), other.codes(task.texts))
+    return Comparison(pair[0].name, pair[1].name, method, scores, {task.name: list(task.notes) for task in tasks})

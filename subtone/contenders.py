@@ -1,0 +1,110 @@
+"""What `evaluate` and `compare` score, and the tasks and lexicon that they score it with."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import find_snapshot, open_run
+from subtone_cluster.settings import build_config, stored_settings
+from subtone_learner.errors import InputError
+from subtone_learner.manifest import MANIFEST_FILE, Manifest
+from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.evaluate.tables import load_tasks
+from subtone_workers.evaluate.task import Task
+from subtone_workers.stream.lexicon.config import LexiconConfig
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+from subtone_workers.stream.lexicon.loading import load_lexicon
+
+if TYPE_CHECKING:
+    from subtone_workers.evaluate.representation import Representation
+
+SIMPLE_BASELINES = ("tfidf", "lexicon")
+
+Scorable = str | Path | Callable[[list[str]], Any]
+"""A run, a snapshot, `tfidf`, `lexicon`, a Hugging Face model, or any function from texts to vectors."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    encode: Callable[[list[str]], Any] | None = None
+    snapshot: Path | None = None
+    step: int | None = None
+    id: str | None = None
+    """Stands for its weights in the cache. None if they could change under the same name."""
+    run: RunFolder | None = None
+
+    def represent(self, texts: Iterable[str], lexicon: Lexicon) -> "Representation":
+        # Imported here so that a wrong name or table is refused before scikit-learn and torch have loaded.
+        import numpy as np
+
+        from subtone_workers.evaluate.baselines import simple_baselines
+        from subtone_workers.evaluate.representation import Representation
+
+        if self.snapshot:
+            from subtone_learner.snapshot import load_snapshot
+
+            return Representation.of_texts(load_snapshot(self.snapshot).represent, texts)
+        if self.id in SIMPLE_BASELINES:
+            return Representation(simple_baselines(lexicon)[self.name])
+        encode = self.encode
+        if encode is None:
+            from subtone_workers.evaluate.pretrained import load_pretrained
+
+            encode = load_pretrained(self.name).encode
+        return Representation.of_texts(lambda own: [np.asarray(encode(own))], texts)
+
+
+def find_contender(model: Scorable) -> Contender:
+    if callable(model):
+        return Contender(getattr(model, "__qualname__", type(model).__name__), encode=model)
+    name = str(model)
+    if model in SIMPLE_BASELINES:
+        return Contender(name, id=name)
+    if _is_pretrained(name):
+        return Contender(name)
+    snapshot = find_snapshot(name)
+    manifest, run = Manifest.read(snapshot), RunFolder(snapshot.parent.parent)
+    if run.journal.is_file() and run.snapshot(manifest.step) == snapshot:
+        return Contender(f"{run.path.name}@{manifest.step}", None, snapshot, manifest.step, manifest.id, run)
+    return Contender(name, None, snapshot, manifest.step, manifest.id)
+
+
+def _is_pretrained(name: str) -> bool:
+    path = Path(name).expanduser()
+    if path.exists():
+        is_ours = RunFolder(path).journal.exists() or (path / MANIFEST_FILE).exists()
+        return not is_ours and any((path / file).is_file() for file in ("config.json", "modules.json"))
+    # With a folder runs/ here, `runs/typo` is a mistyped run, and the hub is not asked for it.
+    is_local = name.startswith((".", "~", "/")) or (len(path.parts) > 1 and path.parent.is_dir())
+    return not (is_local or "@" in name or len(path.parts) > 2)
+
+
+def find_lexicon(contenders: Sequence[Contender], files: Sequence[str]) -> Lexicon:
+    """The one that was asked for, else the one that the first run trained with, else the default."""
+    run = next((each.run for each in contenders if each.run), None)
+    return Lexicon.load(run.lexicon) if run and not files else load_lexicon(LexiconConfig(files=tuple(files)))
+
+
+def find_tasks(contenders: Sequence[Contender], tables: Sequence[str | Path], columns: Mapping[str, Any]) -> list[Task]:
+    """A run's own table is read as the run read it, and the rows that ranked its snapshots are not tested."""
+    known = [field.name for field in fields(EvaluateConfig) if field.name not in ("tables", "quick_texts")]
+    if unknown := [name for name in columns if name not in known]:
+        raise InputError(f"there is no table setting {unknown[0]!r}: choose from {', '.join(known)}")
+    runs = [each.run for each in contenders if each.run]
+    configs = [build_config({}, stored_settings(run)).evaluate for run in runs]
+    paths = [str(Path(table).expanduser().resolve()) for table in tables] or [p for c in configs for p in c.tables]
+    if not paths:
+        raise InputError("there is no table to score on: name a file with the columns text and label")
+    ranking = {name for run in runs for name in open_run(run.path).state().tasks}
+    tasks: dict[str, Task] = {}
+    for path in dict.fromkeys(paths):
+        config = next((each for each in configs if path in each.tables), EvaluateConfig())
+        config = replace(config, tables=(path,), **columns)
+        own = load_tasks(config)
+        for task in load_tasks(config, ranks_snapshots=True) if ranking & {task.name for task in own} else own:
+            if tasks.setdefault(task.name, task) is not task:
+                raise InputError(f"{path}: another task is already named {task.name!r}; rename the file")
+    return list(tasks.values())

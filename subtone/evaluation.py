@@ -1,0 +1,137 @@
+"""Scoring one model on labelled tables, beside its baselines."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from subtone.contenders import SIMPLE_BASELINES, Contender, Scorable, find_contender, find_lexicon, find_tasks
+from subtone.recorded import Record, find_record, read_records, write_record
+from subtone.training_text import training_text
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import open_run
+from subtone_workers.evaluate.over_time import forgetting
+from subtone_workers.evaluate.overlap import count_seen
+from subtone_workers.evaluate.results import Results, Scores, flat_scores
+from subtone_workers.evaluate.task import Task
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+
+STEP_0 = "step 0"
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    unit: str
+    """`sentence` or `session`."""
+    classes: tuple[str, ...]
+    num_tested: int
+    num_folds: int
+    digest: str
+    notes: list[str]
+    results: Results
+    """By protocol, then metric. A classifier's has its `confusion` matrix, with a row for each true class."""
+    baselines: dict[str, Results]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: str
+    step: int | None
+    id: str | None
+    tasks: dict[str, TaskReport]
+
+    @property
+    def scores(self) -> Scores:
+        return {name: flat_scores(task.results) for name, task in self.tasks.items()}
+
+    @property
+    def baselines(self) -> dict[str, Scores]:
+        names = next(iter(self.tasks.values())).baselines
+        return {own: {name: flat_scores(task.baselines[own]) for name, task in self.tasks.items()} for own in names}
+
+
+def evaluate(
+    model: Scorable,
+    *tables: str | Path,
+    quick: bool = False,
+    baselines: Sequence[Scorable] = (),
+    lexicon: Sequence[str] = (),
+    **columns: Any,
+) -> Evaluation:
+    """Score `model` on the tables, or on its run's own. A run keeps the results, and gives them again at once.
+
+    TF-IDF, the lexicon and the run's step 0 are scored beside it, and so are any further `baselines`. `quick` runs the
+    linear probe and few-shot alone. `columns` are settings such as `label_column` and `transcripts`.
+    """
+    contender = find_contender(model)
+    rivals = {each.name: each for each in map(find_contender, [*baselines, *SIMPLE_BASELINES])}
+    rivals.pop(contender.name, None)
+    run = contender.run
+    if run and contender.step and run.snapshot(0).is_dir():
+        rivals = {STEP_0: find_contender(run.snapshot(0)), **rivals}
+    tasks = find_tasks([contender], tables, columns)
+    # Records hold scores with the run's own lexicon.
+    scorer = _Scorer(tasks, find_lexicon([contender], lexicon), quick, None if lexicon else run)
+    results = scorer.score(contender)
+    of_rivals = {name: scorer.score(rival) for name, rival in rivals.items()}
+    reports = {
+        task.name: TaskReport(
+            unit=task.unit,
+            classes=task.classes,
+            num_tested=int((task.tested & task.labelled).sum()),
+            num_folds=len(task.folds),
+            digest=task.digest,
+            notes=list(task.notes),
+            results=results[task.name],
+            baselines={name: own[task.name] for name, own in of_rivals.items()},
+        )
+        for task in tasks
+    }
+    if run and contender.step is not None:
+        _add_forgetting(reports, run, contender.step)
+        if not quick:
+            _add_overlap(reports, tasks, run, contender.step)
+    return Evaluation(contender.name, contender.step, contender.id, reports)
+
+
+class _Scorer:
+    def __init__(self, tasks: list[Task], lexicon: Lexicon, quick: bool, run: RunFolder | None) -> None:
+        from subtone_workers.evaluate.protocols import PROTOCOLS, QUICK  # scikit-learn is slow to import.
+
+        self._tasks, self._lexicon, self._run = tasks, lexicon, run
+        self._protocols = list(QUICK if quick else PROTOCOLS)
+
+    def score(self, contender: Contender) -> dict[str, Results]:
+        is_of_run = contender.run.path == self._run.path if contender.run and self._run else not contender.snapshot
+        run, model = (self._run if is_of_run and contender.id else None), contender.id or ""
+        records = {task.name: find_record(run, model, task.digest) if run else None for task in self._tasks}
+        usable = {name: each for name, each in records.items() if each and set(self._protocols) <= set(each.protocols)}
+        if missing := [task for task in self._tasks if task.name not in usable]:
+            representation = contender.represent((text for task in missing for text in task.texts), self._lexicon)
+            for task in missing:
+                results = representation.score(task, self._lexicon, self._protocols)
+                usable[task.name] = Record(model, contender.step, task.name, task.digest, self._protocols, results, 0)
+        if run:
+            with suppress(OSError):  # A run that cannot be written to can still be scored.
+                # Cached ones too, since the newest record says what content a table's name now stands for.
+                for name, record in usable.items():
+                    write_record(run, replace(record, task=name, step=contender.step, time=time.time()))
+        return {name: record.results for name, record in usable.items()}
+
+
+def _add_forgetting(reports: dict[str, TaskReport], run: RunFolder, step: int) -> None:
+    """Among the snapshots that `evaluate` has scored on the same table."""
+    earlier = [each for each in read_records(run, open_run(run.path).state()) if each.step in range(step)]
+    for report in reports.values():
+        curve = [each.scores["mean_recall"] for each in earlier if each.digest == report.digest]
+        linear = report.results["linear"]
+        linear["forgetting"] = forgetting([*curve, linear["mean_recall"]])[-1]
+
+
+def _add_overlap(reports: dict[str, TaskReport], tasks: list[Task], run: RunFolder, step: int) -> None:
+    stream = training_text(run, step)
+    for task in tasks:
+        reports[task.name].results["overlap"] = count_seen(task, stream.fingerprints)
+        reports[task.name].notes.extend(f"the count of texts seen in training may be low: {gap}" for gap in stream.gaps)

@@ -1,0 +1,67 @@
+"""What `evaluate` found, kept with the run: a JSON file for each model and table content, under evaluations/.
+
+Only the supervisor writes the journal, so these are files of their own, each replaced whole.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from subtone_cluster.atomic import write_atomically
+from subtone_cluster.journal.state import RunState
+from subtone_cluster.run_folder import RunFolder
+from subtone_workers.evaluate.results import Results, flat_scores
+
+PROTOCOL_VERSION = 1
+"""Raise it with any change that moves a score: older records are then computed again."""
+
+
+@dataclass(frozen=True)
+class Record:
+    model: str
+    """A snapshot's id, or a baseline's name."""
+    step: int | None
+    """None for a baseline."""
+    task: str
+    digest: str
+    protocols: list[str]
+    results: Results
+    time: float
+    version: int = PROTOCOL_VERSION
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return flat_scores(self.results)
+
+
+def find_record(folder: RunFolder, model: str, digest: str) -> Record | None:
+    return _read(_path(folder, model, digest))
+
+
+def write_record(folder: RunFolder, record: Record) -> None:
+    folder.evaluations.mkdir(exist_ok=True)
+    write_atomically(_path(folder, record.model, record.digest), json.dumps(asdict(record)))
+
+
+def read_records(folder: RunFolder, state: RunState) -> list[Record]:
+    """Oldest first. Left out are those of a snapshot that a restart undid, and of a table's earlier content."""
+    written = {snapshot.step: snapshot.time for snapshot in state.snapshots}
+    found: Iterable[Record] = filter(None, map(_read, folder.evaluations.glob("[!.]*.json")))
+    found = (each for each in found if each.step is None or each.time >= written.get(each.step, float("inf")))
+    records = sorted(found, key=lambda record: record.time)
+    newest = {record.task: record.digest for record in records}
+    return [record for record in records if record.digest == newest[record.task]]
+
+
+def _path(folder: RunFolder, model: str, digest: str) -> Path:
+    return folder.evaluations / f"{digest}-{model}.json"
+
+
+def _read(path: Path) -> Record | None:
+    """A record is only a cache, so one that is damaged or of another version counts as absent."""
+    try:
+        record = Record(**json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+    return record if record.version == PROTOCOL_VERSION else None

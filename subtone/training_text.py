@@ -1,0 +1,72 @@
+"""Fingerprints of the sentences that a run could have trained on, read once and kept with the run."""
+
+import json
+import zipfile
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from subtone.drafts import draft_of
+from subtone_cluster.config import RunConfig
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import open_run
+from subtone_cluster.settings import build_config, stored_settings
+from subtone_cluster.sources import open_reader, resolve_sources
+from subtone_learner.errors import InputError, RunError
+from subtone_workers.evaluate.overlap import Fingerprints, fingerprints
+from subtone_workers.evaluate.tables import training_rows
+from subtone_workers.stream.sample import read_once
+
+MAX_SENTENCES = 3_000_000
+
+
+class TrainingText(NamedTuple):
+    fingerprints: Fingerprints
+    gaps: list[str]
+    """What could not be looked at."""
+
+
+def training_text(folder: RunFolder, step: int) -> TrainingText:
+    """What was read when the run had reached `step` or later still holds, since a live source only grows."""
+    cache = folder.evaluations / "training_text.npz"
+    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(cache) as saved:
+        if saved["step"] >= step:
+            return TrainingText(saved["fingerprints"], saved["gaps"].tolist())
+    run_step = open_run(folder.path).state().step
+    text, is_final = _read(_sources(folder), build_config({}, stored_settings(folder)))
+    if is_final:
+        with suppress(InputError, OSError), draft_of(cache) as draft:  # A folder that cannot be written has no cache.
+            np.savez(draft, fingerprints=text.fingerprints, gaps=np.array(text.gaps, dtype=str), step=run_step)
+    return text
+
+
+def _sources(folder: RunFolder) -> list[str]:
+    """Of every launch. The run's state has only the last one's."""
+    with folder.journal.open("rb") as lines:
+        launches = [json.loads(line) for line in lines if b'"type":"launched"' in line and line.endswith(b"\n")]
+    return list(dict.fromkeys(source for launch in launches for source in launch["sources"]))
+
+
+def _read(sources: list[str], config: RunConfig) -> tuple[TrainingText, bool]:
+    """The text, and whether reading again would find no more."""
+    parts, gaps, reachable = [fingerprints([])], [], []
+    for source in sources:
+        try:
+            reachable += resolve_sources(replace(config.stream, sources=(source,))).sources
+        except (InputError, RunError) as error:
+            gaps.append(str(error))
+    if table := config.train.labelled_table:
+        try:
+            parts.append(fingerprints(training_rows(table, config.evaluate)[0]))
+        except InputError as error:
+            gaps.append(str(error))
+    is_final, count = not gaps, 0
+    with closing(open_reader(replace(config.stream, sources=tuple(reachable)), config.seed)) as reader:
+        for passage in read_once(reader):
+            parts.append(fingerprints(sentence.text for sentence in passage.sentences if not sentence.held_out))
+            if (count := count + len(parts[-1])) >= MAX_SENTENCES:
+                gaps.append(f"only the stream's first {MAX_SENTENCES:,} sentences were searched")
+                break
+    return TrainingText(np.unique(np.concatenate(parts)), gaps), is_final

@@ -1,0 +1,22 @@
+"""A Hugging Face model as a baseline. It is loaded as step 0 of a run on it would be, so it is pooled the same way."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from subtone_learner.config import LearnerConfig, ModelConfig
+from subtone_learner.model import Model
+from subtone_learner.preparation import prepare
+from subtone_learner.snapshot import load_snapshot
+from subtone_learner.trainer import Trainer
+
+
+def load_pretrained(name: str) -> Model:
+    """Only its embeddings mean anything: the heads and codebooks are untrained."""
+    config = LearnerConfig(model=ModelConfig(encoder=name))
+    with TemporaryDirectory() as scratch, torch.random.fork_rng(devices=[]):
+        prepared, snapshot = Path(scratch, "prepared"), Path(scratch, "snapshot")
+        prepare(prepared, config, ["Any text will do."])
+        Trainer(config, prepared, ("positive", "negative")).snapshot()(snapshot)
+        return load_snapshot(snapshot)

@@ -1,0 +1,87 @@
+"""Joins a table of ratings to transcripts: a row for each rater of a session's speaker, a task for each behaviour."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from subtone_learner.errors import InputError
+from subtone_workers.evaluate.cells import Table, is_given, is_number
+from subtone_workers.evaluate.task import Item, Reading, examples, folded
+from subtone_workers.evaluate.transcripts import Place, Transcripts
+from subtone_workers.rows import Row, column_key
+
+_IDENTIFIER = re.compile(r"(.*_)?(id|no\.?|nr\.?|number|index|#)|unnamed.*|coder|judge|annotator")
+
+
+def join_ratings(table: Table, transcripts: Transcripts, chosen: Sequence[str]) -> Iterator[Reading]:
+    table.require_filled(table.rows, ["session", "speaker", "split", "group"])
+    behaviours = _behaviours(table, chosen)
+    notes = list(transcripts.skipped[:5])
+    if others := [column for column in table.columns if column not in (*behaviours, *table.key_of.values())]:
+        notes.append(f"the columns {examples(others, 20)} are not taken as behaviours")
+    rated = _matched(table, transcripts, notes)
+    if table.has("label") or table.has("ratings"):
+        yield Reading(
+            table.path.stem, "session", [table.item(rows, texts, by_speaker=True) for texts, rows in rated], notes
+        )
+    for behaviour in behaviours:
+        items: list[Item] = []
+        for texts, rows in rated:
+            ratings = [table.numbers(row, behaviour, [row.cells.get(behaviour, "")]) for row in rows]
+            items.append(table.item(rows, texts, by_speaker=True)._replace(label="", ratings=sum(ratings, ())))
+        yield Reading(f"{table.path.stem}:{behaviour}", "session", items, notes)
+
+
+def _behaviours(table: Table, chosen: Sequence[str]) -> list[str]:
+    if absent := [name for name in chosen if column_key(name) not in table.columns]:
+        raise InputError(f"{table.path} has no column {examples(absent)}; choose from {examples(table.columns, 20)}")
+
+    def is_behaviour(column: str) -> bool:
+        given = [cell for row in table.rows if is_given(cell := row.cells.get(column, ""))]
+        is_reserved = column in table.key_of.values() or _IDENTIFIER.fullmatch(column)
+        return not is_reserved and sum(map(is_number, given)) > len(given) / 2
+
+    behaviours = [column_key(name) for name in chosen] or list(filter(is_behaviour, table.columns))
+    if not (behaviours or table.has("label") or table.has("ratings")):
+        raise InputError(f"{table.path} has no text, no labels and no column of numbers; add one for each behaviour")
+    return behaviours
+
+
+def _matched(table: Table, transcripts: Transcripts, notes: list[str]) -> list[tuple[list[str], list[Row]]]:
+    """What each rated speaker says, with the rows that rate it. Whatever has no partner goes into `notes`."""
+    rows_of: defaultdict[tuple[Place | None, str], list[Row]] = defaultdict(list)
+    for row in table.rows:
+        rows_of[transcripts.find(table.get(row, "session")), folded(table.get(row, "speaker"))].append(row)
+    matched, unmatched = [], []
+    for (place, speaker), rows in rows_of.items():
+        sentences = transcripts.sessions[place] if place else []
+        if texts := [sentence.text for sentence in sentences if speaker in ("", folded(sentence.speaker))]:
+            _check_raters(table, rows)
+            matched.append((texts, rows))
+        else:
+            unmatched += rows
+    names = examples(" ".join([table.get(row, "session"), table.get(row, "speaker")]).strip() for row in unmatched)
+    speakers = examples(sentence.speaker for session in transcripts.sessions.values() for sentence in session)
+    if not matched:
+        raise InputError(
+            f"no row of {table.path} matches a transcript: it rates {names}, but {transcripts.source} has the sessions "
+            f"{examples(map(transcripts.name_of, transcripts.sessions))} and the speakers {speakers}; name them alike"
+        )
+    if unmatched:
+        lines = examples(sorted(row.line for row in unmatched), 20)
+        notes.append(f"{len(unmatched):,} rows match no transcript and are left out (lines {lines}: {names})")
+    if unrated := sorted(map(transcripts.name_of, transcripts.sessions.keys() - {place for place, _ in rows_of})):
+        notes.append(f"{len(unrated):,} transcripts have no ratings ({examples(unrated)})")
+    return matched
+
+
+def _check_raters(table: Table, rows: Sequence[Row]) -> None:
+    lines: dict[str, int] = {}
+    for row in rows:
+        rater = table.get(row, "rater")
+        if rater and (first := lines.setdefault(folded(rater), row.line)) != row.line:
+            problem = f"the rater {rater!r} already rated this on line {first}"
+            raise table.error(row, f"{problem}; remove one row, or name the speaker's column with --speaker-column")
+        for role in ("label", "group", "split"):
+            if folded(table.get(row, role)) != folded(table.get(rows[0], role)):
+                raise table.error(row, f"its {role} differs from line {rows[0].line}'s, of the same session; keep one")

@@ -1,0 +1,24 @@
+"""The shapes that scores take. Quick to import, for the commands that only show them."""
+
+from typing import Any
+
+Metrics = dict[str, Any]
+"""Numbers by name, and for a classifier the matrix `confusion`."""
+Results = dict[str, Metrics]
+"""Of one task, by protocol."""
+Scores = dict[str, dict[str, float]]
+"""By task, then flat name."""
+
+CODES = "codes_"
+"""Begins the name of a protocol that ran on the codes instead of the embeddings."""
+
+
+def flat_scores(results: Results) -> dict[str, float]:
+    """Names such as `knn_accuracy`. The linear probe is the headline, so its own name is left out."""
+    prefixes = {"linear": "", CODES + "linear": CODES}
+    return {
+        prefixes.get(protocol, f"{protocol}_") + metric: value
+        for protocol, metrics in results.items()
+        for metric, value in metrics.items()
+        if metric != "confusion"
+    }

@@ -1,0 +1,49 @@
+"""Whether two models differ on the same test items by more than chance."""
+
+import numpy as np
+from scipy.stats import binomtest, mannwhitneyu
+
+from subtone_workers.evaluate.classifiers import CLASSIFIERS
+from subtone_workers.evaluate.metrics import class_metrics, confusion_matrix, mean_recall_interval
+from subtone_workers.evaluate.protocols import predicted_ratings
+from subtone_workers.evaluate.raters import RATERS
+from subtone_workers.evaluate.trial import Trial
+
+
+def mcnemar(only_first: int, only_second: int) -> float:
+    """The exact two-sided p, from the counts of items that one model alone gets right."""
+    return float(binomtest(only_first, only_first + only_second).pvalue) if only_first + only_second else 1.0
+
+
+def compare_trials(first: Trial, second: Trial, classifier: str) -> dict[str, float]:
+    """Differences are the first minus the second."""
+    task, truth = first.task, first.truth
+    predictions = [trial.classify(CLASSIFIERS[classifier]) for trial in (first, second)]
+    recalls = [class_metrics(confusion_matrix(truth, own, len(task.classes)))["mean_recall"] for own in predictions]
+    gains = (predictions[0] == truth).astype(float) - (predictions[1] == truth)
+    low, high = mean_recall_interval(truth, gains, task.groups[first.scored])
+    only_first, only_second = int((gains > 0).sum()), int((gains < 0).sum())
+    return {
+        "first_mean_recall": recalls[0],
+        "second_mean_recall": recalls[1],
+        "difference": recalls[0] - recalls[1],
+        "difference_low": low,
+        "difference_high": high,
+        "only_first_right": only_first,
+        "only_second_right": only_second,
+        "mcnemar_p": mcnemar(only_first, only_second),
+    } | _compare_ratings(first, second, classifier if classifier in RATERS else "linear")
+
+
+def _compare_ratings(first: Trial, second: Trial, rater: str) -> dict[str, float]:
+    outcomes = filter(None, (predicted_ratings(rater, trial) for trial in (first, second)))
+    errors = [np.abs(predicted - first.task.mean_ratings[rated]) for rated, predicted in outcomes]
+    if not errors:
+        return {}
+    test = mannwhitneyu(*errors)
+    return {
+        "first_rating_error": float(errors[0].mean()),
+        "second_rating_error": float(errors[1].mean()),
+        "mann_whitney_u": float(test.statistic),
+        "mann_whitney_p": float(np.nan_to_num(test.pvalue, nan=1.0)),
+    }
