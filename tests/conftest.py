@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -20,10 +21,16 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def require_program():
-    def find(name):
-        path = shutil.which(name)
-        if path is None:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-        return path
+    return lambda name: shutil.which(name) or _unavailable(f"{name} is not installed")
 
-    return find
+
+@pytest.fixture(scope="session")
+def namespaces(require_program):
+    """For tests that make hosts and disks of their own."""
+    require_program("ip")
+    if subprocess.run([require_program("unshare"), "--net", "--mount", "true"], capture_output=True).returncode:
+        _unavailable("making namespaces needs root")
+
+
+def _unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -11,6 +11,7 @@ import psutil
 
 from subtone.cli.demo import DEMO
 from subtone_cluster.journal.reader import read_events
+from subtone_cluster.journal.state import RunState
 from subtone_cluster.runs import open_run
 
 SUBTONE = [sys.executable, "-m", "subtone"]
@@ -44,19 +45,19 @@ def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return result
 
 
 class Launch:
     """`subtone run` in a process group of its own, as a shell would start it."""
 
-    def __init__(self, out, *extra, prefix=(), **options):
-        self.out, self._log = out, out.with_suffix(".log")
+    def __init__(self, out, *extra, prefix=(), arguments=None, log=None, **options):
+        self.out, self._log = out, log or out.with_suffix(".log")
         self._seen = set()
-        self._launches_before = len(events(out, "launched")) if (out / "journal.jsonl").exists() else 0
+        self._seq_before = self._state().seq
         with self._log.open("w") as log:
-            command = [*prefix, *SUBTONE, *run_arguments(out, *extra, **options)]
+            command = [*prefix, *SUBTONE, *(arguments or run_arguments(out, *extra, **options))]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
 
     def __enter__(self):
@@ -74,19 +75,18 @@ class Launch:
     def output(self):
         return self._log.read_text()
 
-    def wait_for(self, condition):
+    def wait_for(self, condition, seconds=120):
         """The run's state, once it belongs to this launch and meets the condition."""
 
         def state_if_met():
             ended = self.process.poll() is not None
-            if (self.out / "journal.jsonl").exists() and len(events(self.out, "launched")) > self._launches_before:
-                state = open_run(self.out).state()
-                if condition(state):
-                    return state
+            state = self._state()
+            if state.launch.get("seq", 0) > self._seq_before and condition(state):
+                return state
             assert not ended, self.output
             return None
 
-        return wait_until(state_if_met)
+        return wait_until(state_if_met, seconds)
 
     def wait_for_steps(self, count=5):
         start = self.wait_for(lambda state: state.phase == "training").step
@@ -101,6 +101,9 @@ class Launch:
         wait_until(lambda: self._note_processes() or self.process.poll() is not None)
         wait_until(lambda: not any(map(_is_running, self._seen)), seconds=30)
         return self.process.returncode
+
+    def _state(self):
+        return open_run(self.out).state() if (self.out / "journal.jsonl").exists() else RunState()
 
     def _note_processes(self):
         if self.process.poll() is None:

@@ -51,14 +51,16 @@ class ClusterConfig:
     """A Ray cluster to join. Without it, a private Ray is started on this machine."""
     redis: str | None = None
     """A Redis server to mirror the journal to and take commands from."""
+    publish: str | None = None
+    """A folder or fsspec URL to copy each new best snapshot to."""
     workers: int = 1
     """The number of stream workers."""
     evaluators: int = 1
     """The number of evaluators."""
     learner_cpus: float | None = None
     """CPUs reserved for the learner. Unset, it takes what the other actors leave of one node, up to 8."""
-    max_restarts: int = 5
-    """The run fails when one actor dies more often than this within ten minutes."""
+    max_restarts: int = 10
+    """The run fails when one actor dies more often than this within an hour."""
     hang_seconds: float = 300.0
     """A learner or worker that is silent for this long is replaced. An evaluator gets twelve times as long."""
 

@@ -7,9 +7,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
-from subtone_learner.preparation import prepare
-from subtone_workers.stream.sample import Sample, read_sample
-
 from subtone_cluster.atomic import sync, write_atomically
 from subtone_cluster.config import RunConfig
 from subtone_cluster.run_folder import RunFolder
@@ -17,8 +14,10 @@ from subtone_cluster.runs import find_snapshot
 from subtone_cluster.sources import is_live, open_reader
 from subtone_learner.config import GRU
 from subtone_learner.errors import InputError
+from subtone_learner.preparation import prepare
 from subtone_workers.stream.lexicon.lexicon import Lexicon
 from subtone_workers.stream.lexicon.loading import load_lexicon
+from subtone_workers.stream.sample import Sample, nothing_readable, read_sample
 
 _SAMPLE_SENTENCES = 50_000
 _HELD_OUT_SENTENCES = 1000
@@ -33,9 +32,15 @@ def freeze(config: RunConfig, folder: RunFolder, notify: Callable[[str], None]) 
     if config.model.start_from:
         learner = replace(learner, model=replace(config.model, start_from=str(find_snapshot(config.model.start_from))))
     sample = _read_sample(config)
-    if not is_live(config.stream):
-        _require_text(sample)
-    elif config.model.encoder == GRU and not config.model.start_from and len(sample.texts) < _MIN_TO_FIT_A_TOKENIZER:
+    live = is_live(config.stream)
+    if not (live or sample.texts):
+        raise nothing_readable(sample.skipped)
+    if (
+        live
+        and config.model.encoder == GRU
+        and not config.model.start_from
+        and len(sample.texts) < _MIN_TO_FIT_A_TOKENIZER
+    ):
         notify(f"Waiting for {_MIN_TO_FIT_A_TOKENIZER} sentences to fit the tokenizer on.")
         while len(sample.texts) < _MIN_TO_FIT_A_TOKENIZER:
             time.sleep(_RETRY_SECONDS)
@@ -68,11 +73,3 @@ def require_frozen_lexicon(config: RunConfig, folder: RunFolder) -> None:
 def _read_sample(config: RunConfig) -> Sample:
     with closing(open_reader(config.stream, config.seed)) as reader:
         return read_sample(reader, _SAMPLE_SENTENCES, _HELD_OUT_SENTENCES)
-
-
-def _require_text(sample: Sample) -> None:
-    if sample.texts:
-        return
-    if sample.skipped:
-        raise InputError(f"nothing in the sources can be read: {sample.skipped[0].source}: {sample.skipped[0].reason}")
-    raise InputError("the sources hold no sentence to train on: `subtone inspect` shows what they hold")

@@ -1,6 +1,7 @@
 """One launch of a run: check everything that can be checked, start or resume, and record how it ended."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -10,20 +11,23 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Protocol
 
-from subtone_learner.steering import STEERABLE
-
 from subtone_cluster.commands import Command, post
 from subtone_cluster.config import RunConfig
 from subtone_cluster.freezing import freeze, freeze_held_out, require_frozen_lexicon
 from subtone_cluster.journal.reader import JournalReader
 from subtone_cluster.journal.state import JOURNAL_VERSION, RunState
 from subtone_cluster.journal.writer import Journal
+from subtone_cluster.monitor.companions import companions
+from subtone_cluster.publishing import Publisher, open_store
+from subtone_cluster.ray.session import job_cluster, ray_session
 from subtone_cluster.run_folder import RunFolder
 from subtone_cluster.settings import Settings, build_config, store_settings, stored_settings
 from subtone_cluster.sources import resolve_sources, without_password
 from subtone_cluster.supervisor.crew import Crew
 from subtone_cluster.supervisor.signals import StopSignals
 from subtone_cluster.supervisor.supervisor import Supervisor
+from subtone_learner.errors import InputError, RunError
+from subtone_learner.steering import STEERABLE
 from subtone_workers.evaluate.tables import load_tasks, training_rows
 
 
@@ -38,7 +42,12 @@ class Observer(Protocol):
 
 def launch(asked: Settings, folder: RunFolder, observer: Observer) -> RunState:
     """Start a run, or resume the one in `folder`, and return when it has ended."""
-    with folder.hold():
+    if job_cluster() and "working_dir_files" in folder.path.parts:
+        raise InputError(
+            f"--out is inside the job's working folder ({folder.path}), which Ray deletes with the job: "
+            "give an absolute path on storage that every node sees"
+        )
+    with _full_disk_explained(folder), folder.hold():
         try:
             config, tasks = _prepare(asked, folder, observer)
         except BaseException:
@@ -64,6 +73,16 @@ def launch(asked: Settings, folder: RunFolder, observer: Observer) -> RunState:
             return journal.state
 
 
+@contextmanager
+def _full_disk_explained(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RunError(f"cannot write to {folder.path}: {error.strerror}; check the disk, then resume") from error
+
+
 def _prepare(asked: Settings, folder: RunFolder, observer: Observer) -> tuple[RunConfig, dict[str, str]]:
     """The config, and each task's digest. Until a run has a snapshot, nothing about it is fixed."""
     state = JournalReader(folder).catch_up() if folder.journal.exists() else RunState()
@@ -76,6 +95,13 @@ def _prepare(asked: Settings, folder: RunFolder, observer: Observer) -> tuple[Ru
             observer.notify(f"{task.name}: {note}")
     if config.train.labelled_table:
         training_rows(config.train.labelled_table, config.evaluate)
+    if config.cluster.publish:
+        open_store(config.cluster.publish)
+    if config.cluster.redis:
+        from subtone_cluster.redis.connection import connect, connect_now
+
+        # A mistyped URL stops a new run, but an outage must not keep one from resuming.
+        (connect_now if stored is None else connect)(config.cluster.redis).close()
     if stored is None:
         freeze(config, folder, observer.notify)
     else:
@@ -103,23 +129,30 @@ def _vacate(folder: RunFolder) -> None:
 
 def _supervise(config: RunConfig, folder: RunFolder, journal: Journal, observer: Observer) -> None:
     signals, state = StopSignals(), journal.state
-    looked_at = state.kept_snapshots[-1:]
+    publisher = Publisher(config.cluster.publish, folder, journal) if config.cluster.publish else None
+    looked_at = state.snapshots[-1:]
 
     def after_each_turn() -> None:
         nonlocal looked_at
         if state.snapshots[-1:] != looked_at:  # a live stream may by now have given enough held-out text
             looked_at = state.snapshots[-1:]
             freeze_held_out(config, folder)
+        if publisher:
+            publisher.update()
         observer.update(state)
 
     with ExitStack() as stack:
+        stack.enter_context(signals.handled())
         try:
-            stack.enter_context(signals.handled())
+            stack.enter_context(companions(config, folder, observer.notify))
             crew = stack.enter_context(_crew(config, folder))
             stack.enter_context(signals.handled())  # again, because Ray installs a handler of its own
             outcome = Supervisor(config, folder, journal, crew, signals).run(after_each_turn)
+            if publisher:
+                publisher.finish(give_up=lambda: signals.in_a_hurry)
         except Exception as error:
-            with contextlib.suppress(OSError):  # a full disk must not hide itself
+            shutil.rmtree(folder.staging, ignore_errors=True)  # on a full disk, this makes room for the last event
+            with contextlib.suppress(OSError):
                 journal.record("ended", state="failed", step=state.step, error=str(error) or type(error).__name__)
             raise
         journal.record("ended", state=outcome, step=state.step)
@@ -134,10 +167,12 @@ def _crew(config: RunConfig, folder: RunFolder) -> Iterator[Crew]:
             yield serial_crew
         return
 
-    from subtone_cluster.ray.session import ray_session
-
-    with ray_session(config.cluster.address) as actor_environment:
+    address = config.cluster.address or job_cluster()
+    with ray_session(address) as actor_environment:
         from subtone_cluster.ray.crew import RayCrew
+        from subtone_cluster.ray.preflight import check_nodes
 
         with closing(RayCrew(config, folder, actor_environment)) as ray_crew:
+            if address:
+                check_nodes(config, folder)
             yield ray_crew

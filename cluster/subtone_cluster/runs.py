@@ -10,6 +10,7 @@ from subtone_cluster.journal.reader import JournalReader
 from subtone_cluster.journal.state import Event, RunState
 from subtone_cluster.run_folder import RunFolder
 from subtone_learner.errors import InputError, RunError
+from subtone_workers.stream.urls import without_password
 
 _POLL_SECONDS = 0.05
 
@@ -50,7 +51,9 @@ class FolderRun(Run):
     def __init__(self, path: str | Path) -> None:
         self.folder = RunFolder(path)
         if not self.folder.journal.is_file():
-            raise InputError(f"{path} is not a run: give the folder that was passed to `subtone run --out`")
+            raise InputError(
+                f"{without_password(str(path))} is not a run: give the folder that was passed to `subtone run --out`"
+            )
         self._reader = JournalReader(self.folder)
 
     def state(self) -> RunState:
@@ -66,12 +69,20 @@ class FolderRun(Run):
 
 
 def open_run(location: str | Path) -> Run:
+    if str(location).startswith(("redis://", "rediss://", "unix://")):
+        from subtone_cluster.redis.run import RedisRun
+
+        return RedisRun(str(location))
     return FolderRun(location)
 
 
 def find_snapshot(model: str | Path) -> Path:
-    """The folder that `RUN`, `RUN@best`, `RUN@latest`, `RUN@STEP` or a snapshot's own path stands for."""
+    """The folder that `RUN`, `RUN@best`, `RUN@latest`, `RUN@STEP`, a snapshot's path or a published URL stands for."""
+    from subtone_cluster.publishing import fetch_published, is_published
+
     location, choice = str(model), "best"
+    if is_published(location):
+        return fetch_published(location)
     path = Path(location).expanduser()
     if path.is_dir() and not RunFolder(path).journal.exists():
         return path.resolve()

@@ -16,6 +16,7 @@ from subtone_cluster.run_folder import RunFolder
 from subtone_learner.config import PRESETS
 from subtone_learner.errors import InputError
 from subtone_workers.decoding import decode
+from subtone_workers.stream.urls import is_url
 
 Settings = dict[str, Any]
 """Values by dotted key, such as `train.learning_rate`."""
@@ -30,6 +31,7 @@ _PER_LAUNCH = (
     "cluster.serial",
     "cluster.address",
     "cluster.redis",
+    "cluster.publish",
 )
 """Never stored, so a later launch does not inherit them and no URL's password reaches the disk."""
 _PATHS = ("lexicon.files", "evaluate.tables", "evaluate.transcripts", "train.labelled_table")
@@ -74,6 +76,19 @@ def build_config(asked: Settings, stored: Settings | None = None) -> RunConfig:
                     "keep it, or give a new --out"
                 )
     return config
+
+
+def with_absolute_locations(asked: Settings) -> Settings:
+    """For a launch in another working folder. A model may be a hub's name, so it counts as a path only if it exists."""
+
+    def absolute(location: str) -> str:
+        return location if is_url(location) else str(Path(location).expanduser().absolute())
+
+    located: Settings = {"stream.sources": [absolute(source) for source in asked["stream.sources"]]}
+    for key in ("cluster.publish", "model.start_from", "model.encoder"):
+        if asked.get(key) and (key != "model.encoder" or Path(asked[key]).expanduser().is_dir()):
+            located[key] = absolute(asked[key])
+    return asked | located
 
 
 def store_settings(folder: RunFolder, config: RunConfig) -> None:

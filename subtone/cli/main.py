@@ -10,7 +10,7 @@ import typer
 from subtone_learner.errors import InputError, RunError
 
 COMMANDS = {
-    "Train": {"demo": "demo", "run": "run", "inspect": "inspect", "feed": "feed"},
+    "Train": {"demo": "demo", "run": "run", "submit": "submit", "inspect": "inspect", "feed": "feed"},
     "Watch and steer": {
         "status": "status",
         "monitor": "monitor",

@@ -37,9 +37,8 @@ def set_(
     ] = None,
 ) -> None:
     """Show the settings that can be steered, or change one on a live run."""
-    from subtone_learner.steering import STEERABLE
-
     from subtone_cluster.runs import open_run
+    from subtone_learner.steering import STEERABLE
 
     target = open_run(run)
     if assignment is None:

@@ -59,7 +59,7 @@ def test_a_snapshot_is_in_use_from_its_request_until_its_score():
     scoring.request(Job(10, full=True))
     assert scoring.steps_in_use == {10}
     scoring.assign(state, has_held_out=True, training=True)
-    scoring.abandon(0)
+    assert scoring.retry(0)
     assert scoring.assign(state, has_held_out=True, training=True) == {0: Job(10, full=True)}
     assert scoring.steps_in_use == {10}
     scoring.finish(0, seconds=1)

@@ -4,10 +4,9 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any, Self
 
-from subtone_learner.steering import STEERABLE
-
 from subtone_cluster.journal.history import History, Point
 from subtone_learner.errors import InputError
+from subtone_learner.steering import STEERABLE
 
 JOURNAL_VERSION = 1
 HELD_OUT = "held_out"
@@ -59,6 +58,7 @@ class RunState:
     """Recent commands. One gains `step` when it takes effect, or `error`."""
     snapshots: list[Snapshot] = field(default_factory=list)
     checkpoints: list[Event] = field(default_factory=list)
+    published: Event | None = None
     baselines: dict[str, Scores] = field(default_factory=dict)
     actors: list[dict[str, Any]] = field(default_factory=list)
     restarts: list[Event] = field(default_factory=list)
@@ -200,6 +200,9 @@ class RunState:
     def _on_skipped(self, event: Event) -> None:
         self.num_skipped += 1
         _append(self.skipped, event)
+
+    def _on_published(self, event: Event) -> None:
+        self.published = event
 
     def _on_trained(self, event: Event) -> None:
         self.phase = "scoring"

@@ -5,8 +5,7 @@ import os
 import time
 from typing import Any
 
-from subtone_cluster.atomic import write_atomically
-from subtone_cluster.journal.reader import SUMMARY_VERSION, JournalReader
+from subtone_cluster.journal.reader import JournalReader, write_summary
 from subtone_cluster.journal.state import Event
 from subtone_cluster.run_folder import RunFolder
 
@@ -32,8 +31,7 @@ class Journal:
             os.fsync(self._file.fileno())
         self.state.apply(json.loads(line))  # exactly what a reader will fold
         if self.state.seq % _EVENTS_PER_SUMMARY == 0 or type == "ended":
-            summary = {"version": SUMMARY_VERSION, "offset": self._offset, "state": self.state.to_json()}
-            write_atomically(self._folder.summary, json.dumps(summary))
+            write_summary(self._folder, self.state, self._offset)
         return event
 
     def close(self) -> None:

@@ -23,6 +23,7 @@ from subtone_learner.errors import InputError, RunError
 _WAIT_SECONDS = 0.1
 _IDLE_CHECK_SECONDS = 1.0
 _EVALUATOR_PATIENCE = 12
+_START_SECONDS = 120.0
 
 
 @dataclass
@@ -77,8 +78,9 @@ class RayCrew:
         if not calls:
             time.sleep(_WAIT_SECONDS)
             return []
-        answered, _ = ray.wait(calls, timeout=_WAIT_SECONDS)
-        reports = []
+        ray.wait(calls, timeout=_WAIT_SECONDS)
+        answered, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
+        reports: list[Event] = []
         for (role, index), member in self._members.items():
             if member.call in answered:
                 reports += self._take_answer(role, index, member)
@@ -140,5 +142,7 @@ class RayCrew:
         return reports
 
     def _has_hung(self, member: _Member) -> bool:
-        patience = _EVALUATOR_PATIENCE if member.job else 1
-        return time.monotonic() - member.called_at > patience * self._cluster.hang_seconds
+        patience = self._cluster.hang_seconds * (_EVALUATOR_PATIENCE if member.job else 1)
+        if member.whereabouts is None:
+            patience = max(patience, _START_SECONDS)
+        return time.monotonic() - member.called_at > patience

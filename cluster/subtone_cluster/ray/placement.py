@@ -43,7 +43,8 @@ def make_plan(cluster: ClusterConfig, device: str, nodes: Sequence[Node]) -> Pla
     num_helpers = cluster.workers + cluster.evaluators
     left = home.cpus - HELPER_CPUS * max(0, num_helpers - room_elsewhere)
     most = _GPU_LEARNER_CPUS if gpu_nodes else _MAX_LEARNER_CPUS
-    learner_cpus = cluster.learner_cpus or max(_MIN_LEARNER_CPUS, min(left, most))
+    # Leaving room for all the others lets a restarted learner fit on a like node, wherever they have spread.
+    learner_cpus = cluster.learner_cpus or max(_MIN_LEARNER_CPUS, min(home.cpus - HELPER_CPUS * num_helpers, most))
     if learner_cpus > left:
         raise InputError(
             f"the plan needs {learner_cpus + HELPER_CPUS * num_helpers:g} CPUs ({learner_cpus:g} on one node for the "

@@ -24,18 +24,23 @@ _OBJECT_STORE_BYTES = 80 << 20
 _STARTING_RAY = "SUBTONE_STARTING_RAY"
 
 
+def job_cluster() -> str | None:
+    """Inside a Ray job, the address of its cluster. Elsewhere a stray RAY_ADDRESS is no request to join one."""
+    return os.environ.get("RAY_ADDRESS", "auto") if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None
+
+
 @contextmanager
 def ray_session(address: str | None) -> Iterator[dict[str, str]]:
     """Connects this process to Ray, and yields environment variables that each actor must set."""
-    # Inside a Ray job, the job's own cluster is the one to use. A stray RAY_ADDRESS is not a request to join one.
-    if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
-        address = "auto"
     with _private_ray() if address is None else _joined_cluster(address) as actor_environment:
         yield actor_environment
 
 
 @contextmanager
 def _joined_cluster(address: str) -> Iterator[dict[str, str]]:
+    if address == "local" or "://" in address:  # the first would start an open Ray, and the second is no driver
+        raise InputError(f"--address {address} is not a Ray head: give HOST:PORT or auto, or use `subtone submit`")
+
     import ray
 
     try:

@@ -33,7 +33,7 @@ class Intake:
             return False
         self._skipped += chunk.skipped
         if original := self.ledger.original_of(origin):
-            self._skipped.append(Skip(origin.document, f"repeats the opening of {original}"))
+            self._skipped.append(Skip(origin.document, f"its opening repeats that of {original}"))
             return True
         self.counts.update({f"dropped/{reason}": count for reason, count in chunk.dropped.items()})
         self.counts["sentences_held_out"] += chunk.num_held_out

@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from subtone_learner.steering import STEERABLE
-from subtone_learner.trainer import Diverged, Trainer
-
 from subtone_cluster.config import RunConfig
 from subtone_cluster.journal.state import Event
 from subtone_cluster.roles.intake import Feed, Intake
@@ -18,6 +15,8 @@ from subtone_cluster.sources import is_live
 from subtone_cluster.supervisor.crew import death
 from subtone_learner.checkpoint import CorruptCheckpoint, read_checkpoint, write_checkpoint
 from subtone_learner.errors import InputError, RunError
+from subtone_learner.steering import STEERABLE
+from subtone_learner.trainer import Diverged, Trainer
 from subtone_workers.evaluate.tables import training_rows
 from subtone_workers.stream.lexicon.lexicon import Lexicon
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from subtone_cluster.atomic import sync
 from subtone_cluster.journal.state import Event
+from subtone_learner.errors import RunError
 
 
 class Saver:
@@ -36,7 +37,10 @@ class Saver:
 
 
 def _write(kind: str, step: int, write: Callable[[Path], None], folder: Path) -> Event:
-    write(folder)
-    for path in (*folder.rglob("*"), folder):
-        sync(path)
+    try:
+        write(folder)
+        for path in (*folder.rglob("*"), folder):
+            sync(path)
+    except OSError as error:
+        raise RunError(f"cannot write the {kind} {folder}: {error.strerror}; check the disk, then resume") from error
     return {"type": "saved", "kind": kind, "step": step, "path": str(folder)}

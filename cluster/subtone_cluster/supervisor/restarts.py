@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from subtone_learner.errors import RunError
 
-_WINDOW_SECONDS = 600
+_WINDOW_SECONDS = 3600
+"""Long enough to catch an actor that hangs every time, and so dies only every few minutes."""
 
 
 class Restarts:
@@ -19,5 +20,5 @@ class Restarts:
     def allow(self, role: str, index: int, reason: str) -> None:
         now, times = time.monotonic(), self._times[role, index]
         if sum(now - each < _WINDOW_SECONDS for each in times) >= self._limit:
-            raise RunError(f"the {role} failed {self._limit + 1} times in ten minutes, last with: {reason}")
+            raise RunError(f"the {role} failed {self._limit + 1} times within an hour, last with: {reason}")
         times.append(now)

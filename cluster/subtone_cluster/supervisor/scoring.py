@@ -1,10 +1,13 @@
 """Decides what the evaluators do next. They never hold the learner up: when they lag, they skip to the newest."""
 
 import time
+from collections import Counter
 from collections.abc import Collection
 
 from subtone_cluster.journal.state import HELD_OUT, RunState, Snapshot
 from subtone_cluster.roles.evaluator import Job
+
+_MAX_DEATHS_A_JOB = 3
 
 
 class Scoring:
@@ -15,6 +18,7 @@ class Scoring:
         self._affordable_cores = affordable_cores
         self._requested: list[Job] = []
         self._tried: set[tuple[Job, bool]] = set()
+        self._deaths = Counter[Job]()
         self._rested_at = 0.0
 
     @property
@@ -40,10 +44,14 @@ class Scoring:
             self._rested_at = max(self._rested_at, began) + seconds / self._affordable_cores
         return self.running.pop(index)
 
-    def abandon(self, index: int) -> None:
-        """Its evaluator died, so the job is given out again."""
-        if job := self.running.pop(index, None):
-            self.request(job)
+    def retry(self, index: int) -> bool:
+        """Give out a dead evaluator's job again. False, with the job left running, if it seems to be the killer."""
+        if job := self.running.get(index):
+            self._deaths[job] += 1
+            if self._deaths[job] >= _MAX_DEATHS_A_JOB:
+                return False
+            self.request(self.running.pop(index))
+        return True
 
     def undo_after(self, step: int) -> list[int]:
         """Forget the snapshots that a rollback undid, and return the evaluators that are scoring one."""

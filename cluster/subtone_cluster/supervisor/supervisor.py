@@ -10,6 +10,7 @@ from subtone_cluster.commands import Command, collect
 from subtone_cluster.config import RunConfig
 from subtone_cluster.journal.state import Event
 from subtone_cluster.journal.writer import Journal
+from subtone_cluster.monitor.alerts import Alerts
 from subtone_cluster.roles.evaluator import Job
 from subtone_cluster.roles.orders import Orders
 from subtone_cluster.run_folder import RunFolder
@@ -33,6 +34,7 @@ class Supervisor:
         cores = crew.cores_shared_with_evaluators
         self._scoring = Scoring(crew.num_evaluators, cores and cores * config.run.evaluation_share)
         self._restarts = Restarts(config.cluster.max_restarts)
+        self._alerts = Alerts(config.monitor)
         self._known_skips = {hash((each["source"], each["reason"])) for each in self._state.skipped}
         self._unconfirmed: dict[str, Event] = {}
         """Commands for the learner that it has yet to apply, by id."""
@@ -106,8 +108,12 @@ class Supervisor:
         if actors != self._state.actors:
             self._journal.record("actors", actors=actors)
 
+    def _record_and_watch(self, type: str, **fields: object) -> None:
+        for alert in self._alerts.observe(self._journal.record(type, **fields), self._state):
+            self._journal.record("alert", **alert._asdict())
+
     def _on_restored(self, step: int, unusable_checkpoints: dict[str, str], **fields: object) -> None:
-        self._journal.record("restored", step=step, unusable_checkpoints=list(unusable_checkpoints), **fields)
+        self._record_and_watch("restored", step=step, unusable_checkpoints=list(unusable_checkpoints), **fields)
         for problem in unusable_checkpoints.values():
             message = f"{problem}; resumed from the checkpoint before it, at step {step}"
             self._journal.record("alert", kind="corrupt_checkpoint", step=step, message=message)
@@ -119,7 +125,7 @@ class Supervisor:
             self._deadline = time.monotonic() + 60 * self._config.run.minutes
 
     def _on_metrics(self, step: int, values: dict[str, float]) -> None:
-        self._journal.record("metrics", step=step, values=values)
+        self._record_and_watch("metrics", step=step, values=values)
 
     def _on_applied(self, id: str, **fields: object) -> None:
         self._unconfirmed.pop(id, None)
@@ -149,7 +155,7 @@ class Supervisor:
         if job.step is None:
             self._journal.record("baselines", seconds=seconds, **result)
         else:
-            self._journal.record("scores", step=job.step, full=job.full, seconds=seconds, **result)
+            self._record_and_watch("scores", step=job.step, full=job.full, seconds=seconds, **result)
         if "error" in result:
             message = f"scoring {'the baselines' if job.step is None else f'step {job.step}'} failed: {result['error']}"
             self._journal.record("alert", kind="evaluation_failed", step=job.step or 0, message=message)
@@ -161,6 +167,6 @@ class Supervisor:
             self._learner_is_ready = False
             self._crew.start_learner(self._store.begin_generation())
             return
-        if role == "evaluator":
-            self._scoring.abandon(index)
+        if role == "evaluator" and not self._scoring.retry(index):
+            self._on_evaluated(index, 0.0, scores={}, error=f"its evaluator died each time ({reason})")
         self._crew.restart(role, index)

@@ -1,0 +1,162 @@
+"""Copies a run's best snapshot out through fsspec, and fetches it back.
+
+Each snapshot gets a folder of its own under the URL. `published.json` names the current one, with checksums, and is
+written last, so a reader never finds half a model.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import IO, Any
+
+from subtone_cluster.journal.writer import Journal
+from subtone_cluster.run_folder import RunFolder
+from subtone_learner.errors import InputError
+from subtone_learner.manifest import Manifest
+from subtone_workers.stream.urls import is_url, without_password
+
+MANIFEST = "published.json"
+_FORMAT = 1
+_RETRY_SECONDS = 60.0
+_FOLDER_NAME = re.compile(r"step-\d+-[0-9a-f]+")
+_FILE_NAME = re.compile(r"\w[\w.-]*")
+
+
+class Publisher:
+    """A slow or absent store delays nothing: copies run in a thread, and a failed one is tried again."""
+
+    def __init__(self, url: str, folder: RunFolder, journal: Journal) -> None:
+        self._url, self._folder, self._journal = url, folder, journal
+        self._copy: tuple[int, Future[None]] | None = None
+        self._published: object = None
+        self._retry_at = 0.0
+
+    def update(self) -> None:
+        if self._copy and self._copy[1].done():
+            self._record(*self._copy)
+            self._copy = None
+        best = self._journal.state.best_snapshot()
+        if self._copy or best is None or best is self._published:
+            return
+        if time.monotonic() >= self._retry_at:
+            self._published, self._copy = best, (best.step, self._start_copy(self._folder.snapshot(best.step)))
+
+    def finish(self, give_up: Callable[[], bool]) -> None:
+        """Wait until the final best snapshot is out, or has failed once more."""
+        self._retry_at = 0.0
+        self.update()
+        while self._copy and not give_up():
+            time.sleep(0.05)
+            self.update()
+
+    def _start_copy(self, snapshot: Path) -> Future[None]:
+        manifest, done = Manifest.read(snapshot), Future[None]()
+        files = {path.name: path.open("rb") for path in snapshot.iterdir()}  # open files outlive retention
+
+        def copy() -> None:
+            try:
+                _upload(self._url, f"step-{manifest.step}-{manifest.id}", files)
+                done.set_result(None)
+            except Exception as error:
+                done.set_exception(error)
+            finally:
+                for file in files.values():
+                    file.close()
+
+        threading.Thread(target=copy, daemon=True).start()
+        return done
+
+    def _record(self, step: int, copy: Future[None]) -> None:
+        if error := copy.exception():
+            self._published, self._retry_at = None, time.monotonic() + _RETRY_SECONDS
+            message = f"cannot publish step {step} to {without_password(self._url)}: {_reason(error)}"
+            self._journal.record("alert", kind="publish_failed", step=step, message=message)
+        else:
+            self._journal.record("published", step=step, url=without_password(self._url))
+
+
+def is_published(location: str) -> bool:
+    return is_url(location) or Path(location, MANIFEST).expanduser().is_file()
+
+
+def open_store(url: str) -> tuple[Any, str]:
+    import fsspec
+
+    try:
+        store, root = fsspec.url_to_fs(url)
+    except (ValueError, ImportError, OSError) as error:
+        raise InputError(f"cannot open {without_password(url)}: {_reason(error)}") from None
+    return store, root.rstrip("/")
+
+
+def fetch_published(url: str) -> Path:
+    """A local copy of the snapshot that is now published at `url`. Copies are kept in the user's cache folder."""
+    store, root = open_store(url)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "subtone")
+    try:
+        manifest = _read_manifest(store, root)
+        copy = cache / hashlib.sha256(json.dumps(manifest["sha256"], sort_keys=True).encode()).hexdigest()[:32]
+        if not copy.exists():
+            cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=cache, ignore_cleanup_errors=True) as draft:
+                for name, checksum in manifest["sha256"].items():
+                    store.get_file(f"{root}/{manifest['folder']}/{name}", str(Path(draft, name)))
+                    with Path(draft, name).open("rb") as file:
+                        if _checksum(file) != checksum:
+                            raise ValueError(f"{name} does not match its checksum")
+                with contextlib.suppress(OSError):  # another process fetched the same files first
+                    Path(draft).rename(copy)
+    except Exception as error:  # each of fsspec's backends has errors of its own
+        raise InputError(
+            f"cannot load a model from {without_password(url)} ({_reason(error)}): give a URL of `run --publish`"
+        ) from None
+    return copy
+
+
+def _upload(url: str, name: str, files: dict[str, Any]) -> None:
+    store, root = open_store(url)
+    store.invalidate_cache()
+    before = _read_manifest(store, root) if store.exists(f"{root}/{MANIFEST}") else {}
+    if before.get("folder") == name:
+        return
+    store.makedirs(f"{root}/{name}", exist_ok=True)
+    checksums = {}
+    for file_name, file in files.items():
+        checksums[file_name] = _checksum(file)
+        file.seek(0)
+        with store.open(f"{root}/{name}/{file_name}", "wb") as target:
+            shutil.copyfileobj(file, target)
+    manifest = {"format": _FORMAT, "folder": name, "previous": before.get("folder"), "sha256": checksums}
+    store.pipe_file(f"{root}/{name}/{MANIFEST}.new", json.dumps(manifest).encode())
+    store.mv(f"{root}/{name}/{MANIFEST}.new", f"{root}/{MANIFEST}")
+    # The one before stays, for readers who are half-way through it.
+    if before.get("previous") not in (None, name):
+        with contextlib.suppress(FileNotFoundError):
+            store.rm(f"{root}/{before['previous']}", recursive=True)
+
+
+def _read_manifest(store: Any, root: str) -> dict[str, Any]:
+    manifest: dict[str, Any] = json.loads(store.cat_file(f"{root}/{MANIFEST}"))
+    if manifest["format"] > _FORMAT:
+        raise ValueError(f"it has format {manifest['format']}, so upgrade Subtone")
+    folders = [manifest["folder"], *filter(None, [manifest["previous"]])]
+    if not (all(map(_FOLDER_NAME.fullmatch, folders)) and all(map(_FILE_NAME.fullmatch, manifest["sha256"]))):
+        raise ValueError(f"its {MANIFEST} names a path outside the snapshot")
+    return manifest
+
+
+def _checksum(file: IO[bytes]) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _reason(error: BaseException) -> str:
+    return re.sub(r"\w+://\S+", lambda url: without_password(url[0]), f"{type(error).__name__}: {error}")

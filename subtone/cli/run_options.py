@@ -1,0 +1,76 @@
+"""The arguments that `run` and `submit` share."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from subtone.cli.options import ConfigOption, LexiconOption, SetOption
+from subtone_learner.errors import InputError
+
+
+def read_run_options(
+    sources: Annotated[
+        list[str] | None, Argument(metavar="SOURCE...", help="Files, folders, globs, archives, URLs or Redis streams.")
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="`adapt` a pretrained encoder (default), or `paper` from scratch.")
+    ] = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    schedule: Annotated[
+        str | None, Option("--lambda", metavar="SCHEDULE", help="λ: a number, or for example linear:1:0.5:2000.")
+    ] = None,
+    lexicon: LexiconOption = None,
+    tables: Annotated[
+        list[str] | None, Option("--eval", metavar="TABLE", help="Score snapshots on this labelled table. Repeatable.")
+    ] = None,
+    transcripts: Annotated[str | None, Option(metavar="DIR", help="Transcripts to join to a table of ratings.")] = None,
+    minutes: Annotated[float | None, Option(metavar="N", help="Train this long in this launch.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Train until this step.")] = None,
+    follow: Annotated[bool, Option("--follow", help="Keep reading new files, and files that grow.")] = False,
+    serial: Annotated[bool, Option("--serial", help="Run in one process, without Ray.")] = False,
+    redis: Annotated[str | None, Option(metavar="URL", help="Mirror the run to this Redis server.")] = None,
+    publish: Annotated[str | None, Option(metavar="URL", help="Copy each new best snapshot here.")] = None,
+) -> dict[str, Any]:
+    from subtone_cluster.settings import read_settings
+
+    options = {
+        "stream.sources": sources,
+        "stream.follow": follow,
+        "preset": preset,
+        "train.lambda_schedule": schedule,
+        "lexicon.files": lexicon,
+        "evaluate.tables": tables,
+        "evaluate.transcripts": transcripts,
+        "run.minutes": minutes,
+        "run.steps": steps,
+        "cluster.serial": serial,
+        "cluster.redis": redis,
+        "cluster.publish": publish,
+    }
+    asked = read_settings(config, assignments or [], options)
+    if not asked.get("stream.sources"):
+        raise InputError("there is nothing to read: give a SOURCE, as in `subtone run subtitles/ --out runs/a`")
+    return asked
+
+
+OutOption = Annotated[Path, Option(metavar="RUN", help="The run folder. If it holds a run, that run resumes.")]
+
+
+def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the parameters of `read_run_options` to a command, whose first parameter receives the settings."""
+    shared = inspect.signature(read_run_options).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    def with_run_options(**arguments: Any) -> None:
+        asked = read_run_options(**{name: arguments.pop(name) for name in shared})
+        command(asked, **arguments)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    with_run_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_run_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    with_run_options.__doc__ = command.__doc__
+    return with_run_options

@@ -1,0 +1,54 @@
+import json
+
+import fsspec
+import pytest
+
+import subtone
+from subtone.cli.main import run
+from subtone_cluster.runs import open_run
+from tests.launching import run_arguments
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+def train(out, steps, url):
+    assert run(run_arguments(out, "--serial", "--steps", steps, "--publish", url)) == 0
+
+
+def test_the_url_always_gives_the_best_snapshot_and_old_copies_go(tmp_path):
+    url = f"memory://{tmp_path.name}"
+    for steps in (1, 2, 3):
+        train(tmp_path / "run", steps, url)
+        assert subtone.load(url).id == subtone.load(tmp_path / "run").id
+    names = [path.rpartition("/")[2] for path in fsspec.filesystem("memory").ls(url, detail=False)]
+    assert sorted(name[:6] for name in names) == ["publis", "step-2", "step-3"]
+
+
+def test_a_copy_that_fails_leaves_the_last_model_and_the_run_alone(tmp_path, monkeypatch):
+    train(tmp_path / "run", 1, tmp_path / "models")
+
+    def break_off(source, target):
+        target.write(source.read(10))
+        raise ConnectionError("lost ftp://me:secret@localhost/models")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.copyfileobj", break_off)
+        train(tmp_path / "run", 2, tmp_path / "models")
+    assert subtone.load(tmp_path / "models").step == 1
+    assert open_run(tmp_path / "run").state().alerts[-1]["kind"] == "publish_failed"
+    assert "secret" not in (tmp_path / "run" / "journal.jsonl").read_text()
+
+
+def test_a_damaged_or_misleading_copy_is_refused(tmp_path):
+    models = tmp_path / "models"
+    train(tmp_path / "run", 1, models)
+    manifest = json.loads((models / "published.json").read_text())
+    (models / manifest["folder"] / "tokenizer.json").write_text("{}")
+    with pytest.raises(subtone.InputError, match=r"tokenizer\.json does not match its checksum"):
+        subtone.load(models)
+    (models / "published.json").write_text(json.dumps(manifest | {"sha256": {"../elsewhere": ""}}))
+    with pytest.raises(subtone.InputError, match="outside the snapshot"):
+        subtone.load(models)

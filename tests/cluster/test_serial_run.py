@@ -1,0 +1,138 @@
+"""Whole runs in one process."""
+
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from subtone.cli.main import run
+from subtone_cluster.runs import find_snapshot, open_run
+from subtone_learner.trainer import Diverged, Trainer
+from tests.launching import FEELINGS, SAMPLE, Launch, events, run_arguments
+
+
+def train(out, *extra, **options):
+    return run(run_arguments(out, "--serial", *extra, **options))
+
+
+def weights(out):
+    files = sorted(find_snapshot(f"{out}@latest").rglob("*.safetensors"))
+    assert files
+    return [file.read_bytes() for file in files]
+
+
+def inspected(capsys, source=SAMPLE):
+    capsys.readouterr()
+    assert run(["inspect", str(source), "--set", "stream.held_out_share=0.15", "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.fixture(scope="module")
+def short_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("short") / "run"
+    assert train(out, "--steps", 6, settings={"run.snapshot_steps": 3}) == 0
+    return out
+
+
+@pytest.fixture
+def resumable(short_run, tmp_path):
+    return shutil.copytree(short_run, tmp_path / "run")
+
+
+def test_a_stopped_and_resumed_run_ends_with_the_same_bits(tmp_path):
+    options = {"settings": {"run.snapshot_steps": 1000, "train.lambda_schedule": "linear:1:0.2:40"}}
+    assert train(tmp_path / "one_pass", **options) == 0
+    boundary = open_run(tmp_path / "one_pass").state().step
+    total = 2 * boundary + 5
+
+    assert train(tmp_path / "whole", "--steps", total, **options) == 0
+    for steps in (3, boundary, boundary + 1, total):
+        assert train(tmp_path / "pieces", "--steps", steps, **options) == 0
+    assert train(tmp_path / "one_pass", "--steps", total, **options) == 0
+
+    assert open_run(tmp_path / "whole").state().metrics["pass"] >= 2
+    assert weights(tmp_path / "whole") == weights(tmp_path / "pieces") == weights(tmp_path / "one_pass")
+
+
+def test_ctrl_c_at_any_step_changes_no_bit(tmp_path):
+    options = {"settings": {"run.snapshot_steps": 10_000}}
+    with Launch(tmp_path / "stopped", "--serial", "--steps", 10_000, **options) as launch:
+        launch.wait_for_steps()
+        launch.signal_group()
+        assert launch.finish() == 0, launch.output
+    total = open_run(tmp_path / "stopped").state().step + 5
+    for name in ("stopped", "whole"):
+        assert train(tmp_path / name, "--steps", total, **options) == 0
+    assert weights(tmp_path / "stopped") == weights(tmp_path / "whole")
+
+
+def test_with_no_budget_each_sentence_is_read_once_and_the_run_ends(tmp_path, capsys):
+    source = shutil.copytree(SAMPLE, tmp_path / "source")
+    (source / "broken.srt").write_bytes(bytes(range(256)) * 4)
+    shutil.copy(next(SAMPLE.glob("*.srt")), source / "zz-copy.srt")
+    with gzip.open(source / "chat.jsonl.gz", "wt") as file:
+        file.writelines(
+            json.dumps({"session": turn // 9, "text": f"I love line {turn}."}) + "\n" for turn in range(700)
+        )
+    expected = inspected(capsys, source)
+
+    for _ in range(2):
+        assert train(tmp_path / "run", source=source) == 0
+        state = open_run(tmp_path / "run").state()
+        assert state.state == "finished"
+        assert state.metrics["sentences_admitted"] + state.metrics["sentences_held_out"] == expected["sentences"]
+        assert state.num_skipped == len(expected["skipped"]) == 2
+
+
+def test_a_changed_model_setting_is_refused_by_name(resumable, capsys):
+    assert train(resumable, "--steps", 9, settings={"model.hidden_size": 24}) == 2
+    assert "model.hidden_size is 16" in capsys.readouterr().err
+    assert open_run(resumable).state().state == "finished"
+
+
+def test_new_sources_tables_settings_and_budget_are_accepted(resumable, tmp_path):
+    more = tmp_path / "more.jsonl"
+    more.write_text('{"text": "What a wonderful day."}\n{"text": "I am so glad."}\n')
+    arguments = ["run", str(more), "--out", str(resumable), "--serial", "--steps", "9", "--eval", str(FEELINGS)]
+    assert run([*arguments, "--lambda", "0.1"]) == 0
+    state = open_run(resumable).state()
+    assert (state.step, state.metrics["lambda"], state.launch["preset"]) == (9, 0.1, "paper")
+    assert "feelings" in state.snapshots[0].scores and "feelings" in state.snapshots[-1].scores
+
+
+def test_a_corrupt_checkpoint_gives_way_to_the_one_before(resumable):
+    open_run(resumable).folder.pin(6)
+    newest = resumable / "checkpoints" / open_run(resumable).state().checkpoints[-1]["name"]
+    for file in newest.glob("*.safetensors"):
+        file.write_bytes(file.read_bytes()[:-9])
+    assert train(resumable, "--steps", 4) == 0
+
+    state = open_run(resumable).state()
+    assert events(resumable, "restored")[-1]["step"] == 3
+    assert "corrupt_checkpoint" in [alert["kind"] for alert in state.alerts]
+    assert [snapshot.step for snapshot in state.snapshots] == [0, 3, 4]
+    assert len(list((resumable / "pins").glob("undone-step-6-*/*.safetensors"))) >= 1
+
+
+def test_lasting_divergence_falls_back_and_then_fails_clearly(resumable, monkeypatch, capsys):
+    def diverge(self):
+        raise Diverged("the loss is not finite")
+
+    monkeypatch.setattr(Trainer, "train_step", diverge)
+    assert train(resumable, "--steps", 9, settings={"cluster.max_restarts": 2}) == 1
+    assert "the learner failed 3 times within an hour, last with: the loss is not finite" in capsys.readouterr().err
+    assert [event["step"] for event in events(resumable, "restored")] == [0, 6, 6, 6]
+    assert open_run(resumable).state().state == "failed"
+
+
+def test_a_serial_run_imports_no_ray_zeromq_or_redis(tmp_path):
+    program = (
+        "import sys; from subtone.cli.main import run; "
+        "assert run(sys.argv[1:]) == 0; assert not {'ray', 'zmq', 'redis'} & set(sys.modules)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", program, *run_arguments(tmp_path / "run", "--serial", "--steps", 1)], check=True
+    )
