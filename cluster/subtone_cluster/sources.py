@@ -1,4 +1,4 @@
-"""From SOURCE arguments to a reader. The one place that joins files with Redis, which is imported only if it is used."""
+"""From SOURCE arguments to a reader. Redis is imported only if a source needs it."""
 
 import glob
 import os

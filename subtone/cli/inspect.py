@@ -51,8 +51,8 @@ def command(
         raise nothing_readable(survey.skipped)
     summary = survey.summary() | {"complete": not is_partial}
     if sentences:
-        for skip in summary["skipped"]:
-            print(printable(f"Skipped {skip['source']}: {skip['reason']}"), file=sys.stderr)
+        for skip in survey.skipped:
+            print(printable(f"Skipped {skip.source}: {skip.reason}"), file=sys.stderr)
     elif as_json:
         print_json(summary)
     else:
@@ -60,7 +60,7 @@ def command(
 
 
 def _lines(passage: "Passage", labels: list[str], as_json: bool) -> list[str]:
-    lines = []
+    lines, session = [], None
     for sentence, label in zip(passage.sentences, labels, strict=True):
         if as_json:
             record = {"session": sentence.session, "text": sentence.text, "label": label, "speaker": sentence.speaker}
@@ -68,7 +68,7 @@ def _lines(passage: "Passage", labels: list[str], as_json: bool) -> list[str]:
             lines.append(json.dumps(record | more | {"source": passage.origin.document}) + "\n")
         else:
             # Passages of different files take turns, so each starts with a heading.
-            heading = f"\n{printable(sentence.session)}\n" if not lines or sentence.session != session else ""
+            heading = f"\n{printable(sentence.session)}\n" if sentence.session != session else ""
             speaker = sentence.speaker and f"{sentence.speaker}: "
             lines.append(f"{heading}  {printable(f'{label:9} {speaker}{sentence.text}')}\n")
         session = sentence.session

@@ -13,6 +13,7 @@ HEAD_BYTES = 1 << 20
 
 # Among all code pages, detection takes English with a few accents for Baltic or Central European text.
 _CANDIDATES = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _FIX = "save it as UTF-8, or name its encoding in the `encoding` setting"
 
 
@@ -34,12 +35,9 @@ def open_text(
 def codec_for(head: bytes, encoding: str | None = None, is_whole: bool = True) -> str:
     """The codec for a file that starts with `head`, which may end inside a character unless it `is_whole`."""
     if encoding is None:
-        end = len(head)
         if not is_whole:
-            end -= end % 4
-            while end and head[end - 1] > 0x7F:
-                end -= 4
-        match = from_bytes(head[:end], cp_isolation=_CANDIDATES).best()
+            head = head[:4] if head.startswith(_WIDE_MARKS) else head.rstrip(bytes(range(0x80, 0x100)))
+        match = from_bytes(head, cp_isolation=_CANDIDATES).best()
         if match is None or "\0" in str(match)[:100]:
             raise InputError(f"not text in UTF-8, UTF-16 or Windows-1252: {_FIX}")
         encoding = match.encoding

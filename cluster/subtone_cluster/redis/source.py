@@ -1,7 +1,7 @@
 """A Redis stream as a live source.
 
 It is read by entry id, with no consumer group: the learner's cursor alone says what has been read, so any number of
-runs can share a stream. Trimming leaves no mark but in the stream's count of entries ever added, so the cursor counts too.
+runs can share a stream. Trimming shows only in the count of entries ever added, so the cursor counts them too.
 """
 
 import time
@@ -97,7 +97,8 @@ class RedisSource:
     def _fetch(self) -> tuple[dict[str, Any], list[tuple[bytes, dict[bytes, bytes]]]]:
         """In one transaction, so that the counts describe the stream from which the entries came."""
         with self._client.pipeline() as transaction:
-            transaction.exists(self._key).xinfo_stream(self._key)
+            transaction.exists(self._key)
+            transaction.xinfo_stream(self._key)
             transaction.xrange(self._key, "({}-{}".format(*self._cursor.last_id), count=PASSAGE_SENTENCES)
             exists, info, entries = transaction.execute(raise_on_error=False)
         if not exists:

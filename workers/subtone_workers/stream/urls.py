@@ -2,8 +2,11 @@
 
 import re
 
-# Passwords are often typed with a bare "/" or "@". A colon before digits and a slash starts a port instead.
-_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^/:]*:(?!\d+/)[^?]*|[^/]*)@")
+# Passwords are often typed with a bare "/", "?" or "@". Where paths may hold an "@" too, ":80/" is taken as a port.
+_UP_TO_QUERY = r"(?:(?!\?[\w.-]+=).)*"
+_USER_AND_PASSWORD = re.compile(
+    rf"(?:(?<=redis://)|(?<=rediss://)|(?<=://)(?=[^/:]*:(?!\d+/))){_UP_TO_QUERY}@|(?<=://)[^/?]*@"
+)
 _SECRET_PARAMETER = re.compile(
     r"([?&][\w.-]*(?:passw(?:or)?d|pwd|token|secret|sig|signature|credential|auth|(?:api|access)[_-]?key)=)[^&]*",
     re.IGNORECASE,

@@ -27,6 +27,8 @@ QUIET_SECONDS = 10.0
 SETTLE_SECONDS = 2.0
 """How long a file that is useless when half-written, such as an archive, must stay unchanged before it is read."""
 
+_IDLE_PER_POLL = 4
+"""Polling takes at most a fifth of the time, however many files changed lately."""
 _RECENT_SECONDS = 600.0
 _FILES_A_POLL = 200
 _MAX_OPEN_FILES = 32
@@ -87,7 +89,7 @@ class FollowedFiles:
                 del self._recent[name]
         self._sweep_slice()
         now = time.monotonic()
-        self._next_poll = now + max(POLL_SECONDS, 4 * (now - began))
+        self._next_poll = now + max(POLL_SECONDS, _IDLE_PER_POLL * (now - began))
 
     def _sweep_slice(self) -> None:
         files = list(islice(self._sweep, _FILES_A_POLL))

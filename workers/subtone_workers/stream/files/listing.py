@@ -1,7 +1,7 @@
 """From a path, folder, glob or URL to its files."""
 
 # Paths stay strings, since pathlib takes several times as long over 100,000 files.
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH116, PTH118, PTH120, PTH207, PTH208
 
 import glob
 import os

@@ -1,13 +1,21 @@
-"""Files behind URLs, through fsspec. Libraries' errors often quote the URL, password and all, so none is passed on."""
+"""Files behind URLs. Libraries' errors often quote the URL, password and all, so none is passed on.
 
+Every scheme but HTTP goes through fsspec. Its HTTP files cannot seek on a server that ignores ranges, and lose what
+they have buffered when a connection drops, so on a bad link they never get further.
+"""
+
+import base64
 import io
+import string
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from http import HTTPStatus
+from http.client import HTTPResponse
 from typing import IO, Any, cast
-from urllib.parse import urlsplit
-
-import fsspec
+from urllib.error import HTTPError
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import Request, urlopen
 
 from subtone_learner.errors import InputError
 from subtone_workers.stream.files.source_file import SourceFile, UnreachableError, is_hidden, shown
@@ -23,10 +31,13 @@ _MAX_SKIP_WITHOUT_RANGES = 16 << 20
 def list_remote_files(url: str) -> Iterator[SourceFile]:
     name = without_password(url)
     if url.lower().startswith(("http://", "https://")):
-        with _explained():
-            size = _HttpFile(url, 0).measure()
+        # A signed URL allows GET, and not HEAD.
+        with _explained(), _get(url, {}) as response:
+            size = response.length or 0
         yield SourceFile(name, urlsplit(name).path, size, cast(Any, partial(_HttpFile, url, size)))
         return
+    import fsspec
+
     with _explained():
         try:
             system, path = fsspec.core.url_to_fs(url)
@@ -48,13 +59,15 @@ def _explained() -> Iterator[None]:
         yield
     except (InputError, UnreachableError):
         raise
-    except FileNotFoundError:
-        raise InputError("the server has no such file") from None
     except Exception as error:  # Each of fsspec's back ends has error classes of its own.
         status = getattr(error, "status", None)
-        if isinstance(error, PermissionError) or status in (400, 401, 403, 410):
+        if isinstance(error, FileNotFoundError) or status in (404, 410):
+            raise InputError("the server has no such file") from None
+        if isinstance(error, PermissionError) or status in (400, 401, 403):
             raise InputError(f"the server refuses access ({status or 'permission denied'})") from None
-        raise UnreachableError(f"status {status}" if status else type(error).__name__) from None
+        raise UnreachableError(
+            f"status {status}" if status else type(getattr(error, "reason", error)).__name__
+        ) from None
 
 
 class _RemoteFile(io.RawIOBase):
@@ -109,6 +122,8 @@ class _RemoteFile(io.RawIOBase):
         while True:
             gap = self._position - self._stream_position
             data = self._stream.read(min(gap, _READ_THROUGH_BYTES) or size)
+            if not data and isinstance(self._stream, HTTPResponse) and self._stream.length:
+                raise UnreachableError("the response was cut short")
             self._stream_position += len(data)
             if not gap or not data:
                 return data
@@ -127,37 +142,34 @@ class _RemoteFile(io.RawIOBase):
 
 
 class _HttpFile(_RemoteFile):
-    """One streamed response at a time, since fsspec's own seekable file fails on servers that ignore ranges."""
-
     def __init__(self, url: str, size: int) -> None:
-        from aiohttp import ClientTimeout
-
-        timeout = ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS)
-        system = fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True}, encoded="%" in url)
-        # Any size spares the request that would ask for it.
-        super().__init__(partial(system.open, url, "rb", block_size=0, size=1), size)
+        super().__init__(partial(_get, url), size)
         self._version: tuple[str | None, ...] | None = None
-
-    def measure(self) -> int:
-        """The size, or 0 if the server does not tell. Signed URLs allow GET but not HEAD."""
-        stream = self._open_stream(headers={"Accept-Encoding": "identity"})
-        with stream:
-            return stream.r.content_length or 0
 
     def _connect(self) -> tuple[IO[bytes], int]:
         try:
-            stream = self._open_stream(headers={"Accept-Encoding": "identity", "Range": f"bytes={self._position}-"})
-        except Exception as error:
-            if getattr(error, "status", None) == 416:
+            self._stream = response = self._open_stream({"Range": f"bytes={self._position}-"})
+        except HTTPError as error:
+            if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 return io.BytesIO(), self._position
             raise
-        self._stream = stream
-        version = tuple(map(stream.r.headers.get, ("ETag", "Last-Modified")))
+        version = (response.headers["ETag"], response.headers["Last-Modified"])
         if version != (self._version or version):
             raise UnreachableError("it changed on the server")
         self._version = version
-        if stream.r.status == 206:
-            return stream, self._position
+        if response.status == HTTPStatus.PARTIAL_CONTENT:
+            return response, self._position
         if self._is_random_access and self._size > _MAX_SKIP_WITHOUT_RANGES:
             raise InputError("this format needs a server that serves ranges of bytes: download the file")
-        return stream, 0
+        return response, 0
+
+
+def _get(url: str, headers: dict[str, str]) -> HTTPResponse:
+    parts = urlsplit(url)
+    user_and_password, _, host = parts.netloc.rpartition("@")
+    address = quote(parts._replace(netloc=host).geturl(), safe=string.punctuation)
+    request = Request(address, headers=headers | {"User-Agent": "subtone"})
+    if user_and_password:
+        credentials = base64.b64encode(unquote(user_and_password).encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {credentials}")  # Another host must not get it.
+    return cast(HTTPResponse, urlopen(request, timeout=TIMEOUT_SECONDS))

@@ -1,7 +1,7 @@
 """One file of a source, local or remote, and what its name says about it."""
 
 # Paths stay strings, since pathlib takes several times as long over 100,000 files.
-# ruff: noqa: PTH
+# ruff: noqa: PTH116, PTH122, PTH123
 
 import os
 from collections.abc import Callable

@@ -71,7 +71,7 @@ def _identify(head: bytes, context: Context, ending: Ending) -> tuple[str, str]:
     if context.suffix and not FORMATS[name := choose_format(context.suffix)].is_text:
         return name, ""
     codec = codec_for(head, context.config.encoding, is_whole=ending is Ending.FINAL and len(head) < HEAD_BYTES)
-    return choose_format(context.suffix, head[:BLOCK_BYTES].decode(codec, "replace")), codec
+    return choose_format(context.suffix, head.decode(codec, "replace")), codec
 
 
 def _line_blocks(

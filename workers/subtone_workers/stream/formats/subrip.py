@@ -10,8 +10,8 @@ from subtone_workers.stream.formats.base import LineFormat, clock_seconds
 
 MAX_CUE_LINES = 1000
 
-_TIME = r"-?\d+(?:: ?[-\w]+){1,3}(?:[,.] ?[-\w]+)?"
-TIMES = re.compile(rf"({_TIME}) *(?:(?:-+|–|—) ?>|,(?=\d+:\d\d:\d\d\.\w+$)) *({_TIME})")
+_TIME = r"-?\d{1,4}(?:: ?-?\w{1,4}){1,3}(?:[,.] ?-?\w{0,9})?"
+TIMES = re.compile(rf"({_TIME}) *(?:(?:-{{1,4}}|–|—) ?>|,(?=\d+:\d\d:\d\d\.\w+$)) *({_TIME})")
 _VTT_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION|WEBVTT)(?:\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?(?:\s([^>]{0,200}))?>")
 _ZOOM_TURN = re.compile(r"(\w[^\s:<>!?]*(?: [^\s:<>!?]+){1,4}): (.+)")

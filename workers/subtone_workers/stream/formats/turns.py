@@ -23,7 +23,7 @@ _PARTICLE = r"(?:van|von|der|de|la|del|da|di|bin|al) "
 _WORD = r"[^\W\d_][\w.'’-]{0,30}"
 _NAME = rf"{_WORD}(?: \d+)?|(?![a-z]){_WORD}(?:,? (?:{_PARTICLE})*(?![a-z])#?\w[\w.'’-]{{0,30}}){{1,3}}"
 _TURN = re.compile(rf"(?:{_STAMP}\s+(?:- )?)?({_NAME})(?: ?\([^()]{{1,40}}\))?(?:\s*{_STAMP})? ?:(?:\s+|$|(?=[A-Z]))")
-_HEADING = re.compile(rf"({_NAME})(?:(?:\s\s+|\t){_STAMP}|\s[\[(]{_CLOCK}[\])])$")
+_HEADING = re.compile(rf"\[?({_NAME})(?:(?:\s\s+|\t|\] ){_STAMP}|\s[\[(]{_CLOCK}[\])])$")
 _LEADING_STAMP = re.compile(rf"(?=[\[(]|\d\d:\d\d:){_STAMP}\s*|{_STAMP}$")
 _DOCX_CHARACTERS = {"br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 

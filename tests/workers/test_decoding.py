@@ -1,0 +1,31 @@
+import io
+
+import pytest
+
+from subtone_learner.errors import InputError
+from subtone_workers.decoding import HEAD_BYTES, decode, open_text
+
+TEXT = "We’ll meet at the café on Thursday, and you can tell me everything then.\r\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_usual_encodings_are_told_apart(encoding):
+    assert decode(TEXT.encode(encoding)) == open_text(io.BytesIO(TEXT.encode(encoding))).read() == TEXT
+
+
+def test_a_character_cut_by_the_end_of_the_head_does_not_change_the_encoding():
+    text = "a" * (HEAD_BYTES - 1) + "é and more"
+    assert open_text(io.BytesIO(text.encode())).read() == text
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16-le"])
+def test_another_encoding_is_refused_until_it_is_named(encoding):
+    text = "Привет, как дела? Я не знаю, что сказать.\n" * 5 if encoding == "cp1251" else "Hello there.\n"
+    with pytest.raises(InputError, match="`encoding` setting"):
+        decode(text.encode(encoding))
+    assert decode(text.encode(encoding), encoding) == text
+
+
+def test_bytes_that_do_not_fit_are_refused_and_not_replaced():
+    with pytest.raises(InputError, match=r"xe9"):
+        open_text(io.BytesIO(b"a b " * HEAD_BYTES + b"caf\xe9 ")).read()
