@@ -25,9 +25,16 @@ LINES = [
     "we happy now",
 ]
 _SMALL = {
-    "model": {"hidden_size": 16, "num_layers": 2, "head_sizes": (16, 16), "decoder_width": 16, "max_tokens": 20},
+    "model": {"hidden_size": 24, "num_layers": 1, "head_sizes": (16, 16), "decoder_width": 16, "max_tokens": 20},
     "vqvae": {"width": 32, "num_codebooks": 2, "codebook_size": 8},
-    "train": {"batch_tokens": 128, "learning_rate": 0.01, "warmup_steps": 2, "device": "cpu", "precision": "float32"},
+    "train": {
+        "batch_tokens": 128,
+        "learning_rate": 0.01,
+        "warmup_steps": 2,
+        "steady_steps": 20,
+        "device": "cpu",
+        "precision": "float32",
+    },
     "replay": {},
 }
 

@@ -124,8 +124,8 @@ class TrainConfig:
     """Each model's gradient is clipped to this norm."""
     balance_classes: bool = True
     """Whether each affect class weighs the same in L2, however rare it is."""
-    graded_weight: float = 1.0
-    """The weight in L2 of predicting graded word strengths and punctuation."""
+    feature_weight: float = 1.0
+    """The weight in L2 of predicting graded strengths, punctuation and what the lexicon words mean."""
     hidden_share: float = 0.5
     """The share of sentences whose lexicon words are hidden, so that affect is learned from their context."""
     anchor_weight: float = 2.0
@@ -157,7 +157,7 @@ class TrainConfig:
         _require_range("train", self, 16, math.inf, "batch_tokens")
         _require_range("train", self, 0.001, math.inf, "max_gradient_norm")
         _require_range("train", self, 0, math.inf, "warmup_steps", "average_steps", "commitment")
-        _require_range("train", self, 0, math.inf, "graded_weight", "anchor_weight", "vq_weight", "labelled_weight")
+        _require_range("train", self, 0, math.inf, "feature_weight", "anchor_weight", "vq_weight", "labelled_weight")
         if self.device not in ("auto", "cpu", "cuda") and not (
             self.device.startswith("cuda:") and self.device.removeprefix("cuda:").isdecimal()
         ):
@@ -188,7 +188,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "train": {
             "batch_tokens": 2048,
             "balance_classes": False,
-            "graded_weight": 0.0,
+            "feature_weight": 0.0,
             "hidden_share": 0.0,
             "anchor_weight": 0.0,
         },

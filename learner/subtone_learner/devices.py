@@ -15,7 +15,10 @@ from subtone_learner.errors import InputError
 def choose_device(name: str | torch.device | None) -> torch.device:
     if name is None or name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise InputError(f"there is no device {name!r}: give auto, cpu, cuda or cuda:N") from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(
             f"device {name} was asked for, but torch sees {torch.cuda.device_count()} GPUs: use auto or cpu"

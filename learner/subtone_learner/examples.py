@@ -18,6 +18,8 @@ class Examples:
     """What the encoder reads: the same, with some words hidden."""
     firsts: Indices
     """The sentences that the next row follows. Each sentence is encoded once, as both a source and a target."""
+    lexicon_words: Tokens
+    """Of each sentence, only the tokens of its lexicon words."""
     labels: Indices
     targets: NDArray[np.float32]
     weights: NDArray[np.float32]
@@ -29,15 +31,16 @@ def make_examples(
     sentences = batch.sentences
     layout = Layout(sentences.lengths.astype(np.int64), device)
     ids = sentences.tokens.astype(np.int64)
+    num_hits = np.add.reduceat(sentences.lexicon_mask, layout.starts, dtype=np.int64)
     # A sentence with no lexicon word hides another one, or a hidden word would itself say "not neutral".
     hidden = sentences.lexicon_mask.copy()
-    has_no_hit = ~np.logical_or.reduceat(hidden, layout.starts)
-    hidden[(layout.starts + rng.integers(layout.lengths))[has_no_hit]] = True
+    hidden[(layout.starts + rng.integers(layout.lengths))[num_hits == 0]] = True
     hidden &= (rng.random(len(layout)) < hidden_share)[layout.owners]
     return Examples(
         tokens=Tokens(ids, layout),
         inputs=Tokens(np.where(hidden, hidden_id, ids), layout),
         firsts=np.flatnonzero(sentences.has_next),
+        lexicon_words=Tokens(ids[sentences.lexicon_mask], Layout(num_hits, device)),
         labels=sentences.labels.astype(np.int64),
         targets=sentences.targets,
         weights=batch.weights,

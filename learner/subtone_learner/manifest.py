@@ -38,7 +38,7 @@ class Manifest:
             values = json.loads((folder / MANIFEST_FILE).read_bytes())
             version = values.pop("format")
             if version == FORMAT_VERSION:
-                parts = {
+                parts: dict[str, Any] = {
                     "model": ModelConfig(**_with_tuples(values["model"])),
                     "vqvae": VqVaeConfig(**values["vqvae"]),
                     "blueprint": Blueprint.from_json(values["blueprint"]),

@@ -21,6 +21,8 @@ NO_CODE = -1
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 _WRITING_BATCH = 128
+_DRAFTS_A_SAMPLE = 6
+"""A sample of a class is the one of this many that the model itself finds most of that class."""
 
 
 class Representation(NamedTuple):
@@ -110,9 +112,20 @@ class Model:
             raise InputError(f"this model has no class {label!r}: choose from {', '.join(conditions)}")
         if n < 0:
             raise InputError(f"cannot sample {n} texts: give 0 or more")
-        condition = 0 if label is None else conditions[label]
-        codes = vqvae.sample_codes(np.full(n, condition), self.manifest.model.max_tokens, generator)
-        return self._write(codes, temperature, generator)
+        condition, num_drafts = (0, 1) if label is None else (conditions[label], _DRAFTS_A_SAMPLE)
+        codes = vqvae.sample_codes(np.full(n * num_drafts, condition), self.manifest.model.max_tokens, generator)
+        drafts = self._write(codes, temperature, generator)
+        if label is None:
+            return drafts
+        best = self._probability_of(label, drafts).reshape(n, num_drafts).argmax(1)
+        return [drafts[index * num_drafts + draft] for index, draft in enumerate(best)]
+
+    def _probability_of(self, label: str, texts: list[str]) -> NDArray[np.float32]:
+        if label in self.classes:
+            return self.classify(texts)[:, self.classes.index(label)]
+        affect = self.affect(texts)
+        # The most neutral text is the one with the weakest claim to any category.
+        return affect[:, self.categories.index(label)] if label in self.categories else -affect.max(1)
 
     @property
     def _is_local(self) -> bool:

@@ -40,7 +40,7 @@ def multitask_losses(
         with torch.no_grad():
             at_start = start(examples.inputs).pooled
         anchor = 1 - (encoded.pooled * at_start).sum(1).mean()
-    return MultitaskLosses(context, networks.affect.loss(encoded, examples, config), anchor, terms)
+    return MultitaskLosses(context, networks.affect.loss(encoded, examples, networks.encoder, config), anchor, terms)
 
 
 def context_loss(terms: list[SentenceLosses], weights: Tensor | float = 1.0) -> Tensor:

@@ -40,7 +40,8 @@ def command(
         rows = TextFile(file, text_column, encoding)
         check_results_path(out, [file])
         loaded = load(model, device)
-        return report_written(annotate(loaded, rows, out, lambda batch: {"codes": loaded.codes(batch)}, True), out)
+        count = annotate(loaded, rows, out, lambda batch: {"codes": loaded.codes(batch)}, progress=True)
+        return report_written(count, out)
     if out is not None:
         raise InputError("--out goes with --file: for texts on the command line, use --json")
 

@@ -27,10 +27,10 @@ class AffectHead(nn.Module):
             self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.head_dropout)])
         self.to_classes = nn.Linear(config.head_sizes[-1], num_categories + config.neutral_class)
         # Starting from zero leaves the embedding at step 0 as the encoder gives it.
-        self.to_grades = nn.Linear(config.head_sizes[-1], num_categories + len(MARKS))
-        nn.init.zeros_(self.to_grades.weight)
-        nn.init.zeros_(self.to_grades.bias)
-        directions = nn.init.orthogonal_(torch.empty(self.to_grades.out_features, encoder.pooled_width))
+        self.to_features = nn.Linear(config.head_sizes[-1], num_categories + len(MARKS) + encoder.word_width)
+        nn.init.zeros_(self.to_features.weight)
+        nn.init.zeros_(self.to_features.bias)
+        directions = nn.init.orthogonal_(torch.empty(self.to_features.out_features, encoder.pooled_width))
         self.register_buffer("directions", directions)
 
     def forward(self, encoded: Encoded) -> Tensor:
@@ -43,7 +43,7 @@ class AffectHead(nn.Module):
         return logits.softmax(1)[:, : self._num_categories]
 
     def embed(self, encoded: Encoded) -> Tensor:
-        features = self.to_grades(self(encoded)) @ self.directions
+        features = self.to_features(self(encoded)) @ self.directions
         return functional.normalize(encoded.pooled + self._config.affect_share * features)
 
     def as_dense_layers(self) -> nn.Sequential:
@@ -63,10 +63,10 @@ class AffectHead(nn.Module):
             )
         spread = self._config.affect_share * self.directions.T
         return layers.append(
-            _linear(torch.cat([identity, spread @ self.to_grades.weight], 1), spread @ self.to_grades.bias - lift)
+            _linear(torch.cat([identity, spread @ self.to_features.weight], 1), spread @ self.to_features.bias - lift)
         )
 
-    def loss(self, encoded: Encoded, examples: Examples, config: TrainConfig) -> Tensor:
+    def loss(self, encoded: Encoded, examples: Examples, encoder: Encoder, config: TrainConfig) -> Tensor:
         """A mean per sentence, and 0 if no sentence has a class."""
         put, neutral = examples.tokens.layout.put, examples.labels == NEUTRAL
         classes = np.where(neutral, self.to_classes.out_features - 1, examples.labels)
@@ -76,10 +76,20 @@ class AffectHead(nn.Module):
         weights = (weights / max(weights.sum(), 1e-9)).astype(np.float32)
         with in_float32(encoded.finals.device):
             hidden = self(encoded)
-            by_class = functional.cross_entropy(self.to_classes(hidden), put(classes), reduction="none") @ put(weights)
-            errors = (self.to_grades(hidden) - put(examples.targets.clip(max=1))).square().sum(1)
-        loss: Tensor = by_class + config.graded_weight * (errors * put(examples.weights)).mean()
-        return loss
+            losses = functional.cross_entropy(self.to_classes(hidden), put(classes), reduction="none")
+            if config.feature_weight:
+                errors = (self.to_features(hidden) - _feature_targets(examples, encoder)).square().sum(1)
+                losses = losses + config.feature_weight * errors
+            return losses @ put(weights)
+
+
+def _feature_targets(examples: Examples, encoder: Encoder) -> Tensor:
+    """Each category's strength, the punctuation, and what the lexicon words mean, which tells fear from anger."""
+    words, layout = examples.lexicon_words, examples.lexicon_words.layout
+    meanings = (
+        layout.sum(encoder.word_meanings(layout.put(words.ids))) / layout.put(layout.lengths.clip(1))[:, None].sqrt()
+    )
+    return torch.cat([layout.put(examples.targets.clip(max=1)), meanings], 1)
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:

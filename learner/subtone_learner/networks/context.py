@@ -2,9 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -83,15 +85,19 @@ class NextSentence(ContextTerm):
         return SentenceLosses(losses, torch.ones_like(losses))
 
 
-def unfair_rivals(tokens: Tokens, firsts: Indices) -> np.typing.NDArray[np.bool_]:
+def unfair_rivals(tokens: Tokens, firsts: Indices) -> NDArray[np.bool_]:
     """(num_pairs, n): a pair's first sentence, the one before it, and copies of those or of the right answer."""
     seen: dict[bytes, int] = {}
     sentences = np.split(tokens.ids, tokens.layout.starts[1:])
     texts = np.array([seen.setdefault(ids.tobytes(), len(seen)) for ids in sentences])
     before = np.where(np.isin(firsts - 1, firsts), firsts - 1, firsts)
-    unfair: np.typing.NDArray[np.bool_] = (texts[np.stack([before, firsts, firsts + 1])][..., None] == texts).any(0)
+    unfair: NDArray[np.bool_] = (texts[np.stack([before, firsts, firsts + 1])][..., None] == texts).any(0)
     unfair[np.arange(len(firsts)), firsts + 1] = False
     return unfair
 
 
-CONTEXT_TERMS = {"attention": Attention, "decoder": PooledDecoder, "next_sentence": NextSentence}
+CONTEXT_TERMS: dict[str, Callable[[ModelConfig, Vocabulary, Encoder], ContextTerm]] = {
+    "attention": Attention,
+    "decoder": PooledDecoder,
+    "next_sentence": NextSentence,
+}

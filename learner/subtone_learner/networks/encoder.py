@@ -42,6 +42,7 @@ class Encoder(nn.Module, ABC):
     state_width: int
     num_finals: int
     final_width: int
+    word_width: int
 
     @property
     def pooled_width(self) -> int:
@@ -51,8 +52,17 @@ class Encoder(nn.Module, ABC):
     def forward(self, tokens: Tokens) -> Encoded:
         """`tokens` come without special tokens."""
 
+    @abstractmethod
+    def word_vectors(self) -> Tensor:
+        """(vocabulary size, word_width)."""
+
     def begin_training(self) -> None:
         """Called once, when the weights are loaded and on their device."""
+        self._word_centre = functional.normalize(self.word_vectors().detach()).mean(0)
+
+    def word_meanings(self, ids: Tensor) -> Tensor:
+        """Unit vectors: the words' own, less what all words have in common."""
+        return functional.normalize(functional.normalize(self.word_vectors().detach()[ids]) - self._word_centre)
 
     def frozen_copy(self) -> "Encoder":
         """The encoder as it is now, to be called after this one on the same tokens. Frozen weights are shared."""

@@ -24,10 +24,13 @@ class GruEncoder(Encoder):
         super().__init__()
         size = config.hidden_size
         self.state_width = self.final_width = 2 * size
-        self.num_finals = config.num_layers
+        self.num_finals, self.word_width = config.num_layers, size
         self._closing = vocabulary.closing
         self.words = nn.Embedding(vocabulary.size + 1, size)
         self.gru = RaggedGru(size, size, config.num_layers, config.dropout, bidirectional=True)
+
+    def word_vectors(self) -> Tensor:
+        return self.words.weight
 
     def forward(self, tokens: Tokens) -> Encoded:
         tokens = tokens.wrapped([], self._closing)
@@ -86,7 +89,7 @@ class RaggedGru(nn.Module):
             x = functional.dropout(x, self.gru.dropout, self.training and first > 0)
             # The backward direction reads each sentence mirrored, so that both advance in one loop.
             gates = torch.stack(list(map(functional.linear, mirror_second([x] * count), input_weights, input_biases)))
-            states = _Recurrence.apply(
+            states = _Recurrence.apply(  # type: ignore[no-untyped-call]
                 gates, initial[first : first + count], torch.stack(state_weights), torch.stack(state_biases), order
             )
             finals.append(states.index_select(1, layout.put(order.last)))

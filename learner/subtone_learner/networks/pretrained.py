@@ -41,7 +41,8 @@ class PretrainedEncoder(Encoder):
             raise unusable(config.encoder, first_line(error)) from error
         self.state_width = self.transformer.config.hidden_size
         self.final_width = pretrained.dense[-1]["out_features"] if pretrained.dense else self.state_width
-        self.num_finals = 1
+        self.num_finals, self.word_width = 1, self.word_vectors().shape[1]
+        self._pad_id: int = getattr(self.transformer.config, "pad_token_id", None) or 0
         self._num_frozen = max(0, len(self._layers()) - config.trained_layers)
         self.requires_grad_(False)
         self._layers()[self._num_frozen :].requires_grad_(True)
@@ -66,16 +67,22 @@ class PretrainedEncoder(Encoder):
         after_opening = Vectors(read.at(layout.owners, layout.positions + num_opening), layout)
         return Encoded(after_opening, self.dense(self._pool(read)).float()[:, None])
 
+    def word_vectors(self) -> Tensor:
+        weight: Tensor = self.transformer.get_input_embeddings().weight
+        return weight
+
     @torch.no_grad()
     def begin_training(self) -> None:
         """From now on share rows, if that gives the states that separate rows give."""
+        super().begin_training()
         rng, device = np.random.default_rng(0), self.transformer.device
         if device.type == "cpu":
             self.transformer.set_attn_implementation("eager")  # For the reason given in `attend`.
-        probe = Tokens.of([rng.integers(self._vocabulary.size, size=size).tolist() for size in (24, 9, 3, 17)], device)
+        words = np.setdiff1d(np.arange(self._vocabulary.size), [self._pad_id])
+        probe = Tokens.of([rng.choice(words, size).tolist() for size in (24, 9, 3, 17)], device)
         expected = self._read_padded(probe)
         # RoBERTa and its kin count positions from just after the padding token's id.
-        for first_position in (0, (self.transformer.config.pad_token_id or 0) + 1):
+        for first_position in (0, self._pad_id + 1):
             try:
                 if torch.allclose(self._read_packed(probe, first_position), expected, atol=1e-3):
                     self.first_packed_position = first_position
@@ -116,7 +123,7 @@ class PretrainedEncoder(Encoder):
         return self._read(tokens, packing, attention_mask=mask, position_ids=positions)
 
     def _read(self, tokens: Tokens, packing: Packing, **inputs: Tensor) -> Tensor:
-        ids = packing.grid(tokens.ids, tokens.layout, self.transformer.config.pad_token_id or 0)
+        ids = packing.grid(tokens.ids, tokens.layout, self._pad_id)
         return packing.gather(self.transformer(input_ids=ids, **inputs).last_hidden_state, tokens.layout)
 
     def _pool(self, states: Vectors) -> Tensor:
@@ -129,7 +136,8 @@ class PretrainedEncoder(Encoder):
 
 
 def _build_transformer(values: dict[str, Any], weights: Path | None) -> Any:
-    config = transformers.AutoConfig.for_model(**values | {"use_cache": False, "return_dict": True})
+    values = values | {"use_cache": False, "return_dict": True}
+    config = transformers.AutoConfig.for_model(**values)
     # Of an encoder-decoder such as T5, the encoder alone.
     factory: Any = transformers.AutoModelForTextEncoding if config.is_encoder_decoder else transformers.AutoModel
     if weights is None:

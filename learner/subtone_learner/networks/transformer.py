@@ -40,4 +40,5 @@ class _Layer(nn.Module):
         queries, keys, values = self.to_heads(rows).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         attended = attend(queries, keys, values, mask)
         rows = rows + self.from_heads(attended.transpose(1, 2).flatten(2))
-        return rows.add(self.feed_forward(rows))
+        change: Tensor = self.feed_forward(rows)
+        return rows + change

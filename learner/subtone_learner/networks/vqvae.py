@@ -15,6 +15,7 @@ from subtone_learner.networks.decoders import VectorDecoder, WordVectors
 from subtone_learner.networks.encoder import Encoded, Encoder
 from subtone_learner.networks.prior import CodePrior
 from subtone_learner.networks.ragged import Indices, Tokens, Vectors
+from subtone_learner.networks.standardiser import Standardiser
 from subtone_learner.networks.transformer import Transformer
 
 ANY = "any"
@@ -47,7 +48,11 @@ class VqVae(nn.Module):
         self.config = config = manifest.vqvae
         vocabulary, max_tokens = manifest.blueprint.vocabulary, manifest.model.max_tokens
         self._boundary = vocabulary.boundary
-        self.from_states = nn.Linear(encoder.state_width, config.width) if config.reads == "encoder" else None
+        self.from_states = None
+        if config.reads == "encoder":
+            self.from_states = nn.Sequential(
+                Standardiser(encoder.state_width), nn.Linear(encoder.state_width, config.width)
+            )
         self.transformer = Transformer(config.width, config.num_layers, max_tokens, causal=False)
         self.bottleneck = build_bottleneck(config, config.width)
         words = WordVectors(vocabulary, config.width, config.word_dropconnect)
@@ -65,8 +70,7 @@ class VqVae(nn.Module):
             ended = tokens.wrapped([], [self._boundary])
             inputs = Vectors(self.decoder.words.look_up(ended), ended.layout)
         else:
-            states = encoded.states.values.detach()
-            inputs = Vectors(self.from_states(functional.layer_norm(states, states.shape[1:])), encoded.states.layout)
+            inputs = Vectors(self.from_states(encoded.states.values.detach()), encoded.states.layout)
         outputs = Vectors(self.transformer(inputs), inputs.layout)
         if self.config.scope == "global":
             outputs = Vectors.one_each(outputs.mean())
