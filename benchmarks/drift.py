@@ -2,6 +2,13 @@
 
     python benchmarks/drift.py DATA OUT [--seeds 1 2 3] [--scenarios switch steady]
 
+switch    a followed file gets lines from films, then from Self-dialogue
+reverse   the same, the other way round
+resume    a run on the films is resumed on Self-dialogue
+steady    a followed file gets both, shuffled
+films     a followed file gets films alone
+corpus    a run on the whole corpus, which mixes four sources
+
 DATA is the folder of public data sets. Each run is left in OUT, for `subtone monitor`.
 """
 
@@ -103,7 +110,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
-    scenarios = ["switch", "reverse", "steady", "films", "corpus"]
+    scenarios = ["switch", "reverse", "resume", "steady", "films", "corpus"]
     parser.add_argument("--scenarios", nargs="+", choices=scenarios, default=scenarios)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -113,6 +120,10 @@ def main():
             out, change_step = arguments.out / f"{scenario}-{seed}", None
             if scenario == "corpus":
                 launch(corpus, out, seed, "--steps", 1500).wait()
+            elif scenario == "resume":
+                change_step = 150
+                launch(corpus / "films", out, seed, "--steps", change_step).wait()
+                launch(corpus / "self_dialogue.jsonl.gz", out, seed, "--steps", 2 * change_step).wait()
             else:
                 change_step = follow(*stream(scenario, corpus, seed), out, seed)
             state = open_run(out).state()

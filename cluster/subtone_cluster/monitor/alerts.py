@@ -3,9 +3,12 @@
 from statistics import fmean
 from typing import NamedTuple
 
+from subtone_cluster.journal.history import Point
 from subtone_cluster.journal.state import HELD_OUT, Event, RunState, Snapshot
 from subtone_cluster.monitor.config import MonitorConfig
+from subtone_cluster.monitor.drift import Drift
 
+_POINTS_RECALLED = 400
 _COLLAPSED_SHARE = 1 / 4
 _COLLAPSED_PERPLEXITY = 1.5
 _COLLAPSE_STEPS = 100
@@ -29,14 +32,19 @@ class Alerts:
         messages: dict[str, str | None] = {}
         if event["type"] == "restored":
             self._start_afresh()
+            # A run that is resumed on other sources is compared with the text that it had before.
+            for point in state.history.points[-_POINTS_RECALLED:]:
+                self._watchers["drift"].observe(point)
         elif event["type"] == "metrics":
-            messages = {kind: watcher.observe(event) for kind, watcher in self._watchers.items()}
+            point = Point(event["step"], event["time"], event["values"])
+            messages = {kind: watcher.observe(point) for kind, watcher in self._watchers.items()}
         elif event["type"] == "scores":
             messages = {"falling_validation": _falling_validation(state)}
         return [Alert(kind, event["step"], message) for kind, message in messages.items() if message]
 
     def _start_afresh(self) -> None:
-        self._watchers: dict[str, Collapse | Stall] = {
+        self._watchers: dict[str, Drift | Collapse | Stall] = {
+            "drift": Drift(),
             "codebook_collapse": Collapse(),
             "stalled_source": Stall(self._config.stall_seconds),
         }
@@ -47,20 +55,18 @@ class Collapse:
 
     def __init__(self) -> None:
         self._sustained = 0.0
-        self._recent: list[float] = []
-        self._began_at: int | None = None
+        self._recent: dict[int, float] = {}
+        """By step."""
         self._raised = False
 
-    def observe(self, event: Event) -> str | None:
-        if "code_perplexity" not in event["values"]:
+    def observe(self, point: Point) -> str | None:
+        if "code_perplexity" not in point.values:
             return None
-        self._recent.append(event["values"]["code_perplexity"])
-        self._began_at = event["step"] if self._began_at is None else self._began_at
-        if event["step"] - self._began_at < _COLLAPSE_STEPS:
-            del self._recent[1:-_COLLAPSE_STEPS]  # an idle learner reports without stepping
+        self._recent[point.step] = point.values["code_perplexity"]
+        if point.step - min(self._recent) < _COLLAPSE_STEPS:
             return None
-        least, most = min(self._recent), max(self._recent)
-        self._recent, self._began_at = [], event["step"]
+        least, most = min(self._recent.values()), max(self._recent.values())
+        self._recent.clear()
         self._sustained = max(self._sustained, least)
         was_raised, self._raised = self._raised, most < max(_COLLAPSED_SHARE * self._sustained, _COLLAPSED_PERPLEXITY)
         if was_raised or not self._raised:
@@ -74,20 +80,20 @@ class Stall:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._previous: Event | None = None
+        self._previous: Point | None = None
         self._quiet_seconds = 0.0
         self._has_live_text = False
 
-    def observe(self, event: Event) -> str | None:
-        values, previous, self._previous = event["values"], self._previous or event, event
+    def observe(self, point: Point) -> str | None:
+        values, previous, self._previous = point.values, self._previous or point, point
         got_live_text = "seconds_behind" in values
-        got_text = values.get("sentences_admitted") != previous["values"].get("sentences_admitted")
+        got_text = values.get("sentences_admitted") != previous.values.get("sentences_admitted")
         self._has_live_text |= got_live_text
         quiet_before = self._quiet_seconds
         if got_live_text or (got_text and not self._has_live_text):
             self._quiet_seconds = 0.0
         elif got_text or values.get("waiting_share"):  # neither holds while it is paused, or has read far ahead
-            self._quiet_seconds += event["time"] - previous["time"]
+            self._quiet_seconds += point.time - previous.time
         if not quiet_before < self._seconds <= self._quiet_seconds:
             return None
         return f"no new {'live ' * self._has_live_text}text has come for {self._seconds:g} seconds: check the source"

@@ -22,8 +22,8 @@ class MonitorConfig:
     """Raise an alert when the learner has asked for text this long and got none."""
 
     def __post_init__(self) -> None:
-        if self.host is not None and not self.host.strip():
-            raise InputError("monitor.host is empty: give an address, such as 127.0.0.1")
+        if self.host is not None and not re.fullmatch(r"[\w.:%-]+", self.host, re.ASCII):
+            raise InputError(f"monitor.host is {self.host!r}: give an address, such as 127.0.0.1")
         if self.port is not None and not 0 <= self.port <= 65535:
             raise InputError(f"monitor.port is {self.port}: give a number up to 65535, or 0 for any free port")
         if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):

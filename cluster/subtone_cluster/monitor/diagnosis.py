@@ -38,7 +38,7 @@ def diagnose(state: RunState) -> Diagnosis:
             f"Evaluators are behind by {unscored} snapshots: raise cluster.evaluators or run.snapshot_seconds.",
         )
     fix = "a GPU, more cores or a smaller model" if state.device == "cpu" else "larger batches or a smaller model"
-    return Diagnosis("learner_bound", f"Learner-bound: text arrives faster than it is trained on; {fix} would help.")
+    return Diagnosis("learner_bound", f"Learner-bound: text comes as fast as it is trained on; {fix} would help.")
 
 
 def recent_mean(state: RunState, metric: str) -> float | None:
@@ -56,7 +56,12 @@ def _num_unscored(state: RunState) -> int:
 
 def _how_it_ended(state: RunState) -> str:
     if state.state == "failed":
-        return f"Failed at step {state.step:,}: {state.error}"
+        return f"It failed at step {state.step:,}: {state.error}"
     if state.state == "dead":
         return f"Its process vanished at step {state.step:,}. The same `subtone run` resumes from the last checkpoint."
-    return f"{state.state.capitalize()} at step {state.step:,}. The same `subtone run` with a larger budget trains on."
+    waiting = [point.values["waiting_share"] for point in state.history.points if "waiting_share" in point.values]
+    if not waiting:
+        return f"It ended at step {state.step:,}."
+    if fmean(waiting) > _WAITING_SHARE:
+        return f"While it ran, it was waiting for text {fmean(waiting):.0%} of the time."
+    return "While it ran, it was learner-bound: text came as fast as it could be trained on."

@@ -5,7 +5,7 @@ from tensorboard.compat.proto.event_pb2 import SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from subtone_cluster.journal.reader import JournalReader, read_events
+from subtone_cluster.journal.reader import JournalReader
 from subtone_cluster.journal.state import Event
 from subtone_cluster.run_folder import RunFolder
 
@@ -14,7 +14,7 @@ class TensorBoardFiles:
     """No curve doubles back: a step is written once, and a restart marks the steps that it undid as void."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self._journal, self._reader = folder.journal, JournalReader(folder)
+        self._reader = JournalReader(folder)
         launch = self._reader.catch_up().launch
         self._step = 0
         path = folder.path / "tensorboard" / f"events.out.tfevents.{launch['seq']:012d}.subtone"
@@ -23,11 +23,8 @@ class TensorBoardFiles:
         self._write(launch, file_version="brain.Event:2")
 
     def catch_up(self) -> None:
-        reader = self._reader
-        for event, offset in read_events(self._journal, reader.offset):
+        for event in self._reader.new_events():
             self._copy(event)
-            reader.state.apply(event)
-            reader.offset = offset
         self._file.flush()
 
     def close(self) -> None:

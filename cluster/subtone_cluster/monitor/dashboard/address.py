@@ -41,7 +41,7 @@ def listen(config: MonitorConfig, memory: Path) -> tuple[socket.socket, Address]
     )
     try:
         listener = _bind(wanted.host, wanted.port)
-    except (OSError, UnicodeError) as error:
+    except OSError as error:
         raise InputError(f"cannot listen on {wanted.host} ({error}): give one of this machine's addresses") from error
     address = replace(wanted, port=listener.getsockname()[1])
     # A second dashboard of the same run borrows a port, and must not move the first one's address.

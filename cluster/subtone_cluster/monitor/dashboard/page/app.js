@@ -31,7 +31,8 @@ async function refresh(run) {
 }
 
 function render({ withCharts = true } = {}) {
-  Object.assign(byId("offline"), { textContent: problem, hidden: !problem });
+  byId("offline").hidden = !problem;
+  show(byId("offline"), problem, withCode);
   const run = runs[selected];
   if (!run?.detail) return;
   const loaded = runs.filter((each) => each.detail);

@@ -2,6 +2,8 @@
 
 const AXIS_FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 
+const hasDots = ({ x, dots }) => x.length < (dots ? 60 : 2);
+
 class Chart {
   constructor(spec) {
     this.spec = spec;
@@ -17,18 +19,22 @@ class Chart {
     return { width: this.area.clientWidth, height: this.area.clientHeight };
   }
 
-  draw(lines, marks, axis) {
+  /** Every chart runs from 0 to the same `end`, so that they can be read down the page. */
+  draw(lines, marks, axis, end) {
     Object.assign(this, { lines, marks, axis });
     this.placeholder.hidden = lines.length > 0;
     const columns = lines.flatMap((line) => [line.y, line.low, line.high].filter(Boolean).map((y) => [line.x, y]));
-    const layout = JSON.stringify([axis.name, lines.map((line) => [line.name, line.colour, !!line.low, line.x.length > 1])]);
+    const data = uPlot.join([...columns, [[0, end], [null, null]]]).slice(0, -1);
+    const layout = JSON.stringify([axis.name, lines.map((line) => [line.name, line.colour, !!line.low, hasDots(line)])]);
     if (layout !== this.layout) {
+      Object.assign(this, { layout, end });
       this.plot?.destroy();
-      this.plot = lines.length ? new uPlot(this.options(), uPlot.join(columns), this.area) : null;
-      this.layout = layout;
-      this.zoomed = false;
-    } else if (this.plot && !this.zoomed) {
-      this.plot.setData(uPlot.join(columns));
+      this.plot = lines.length ? new uPlot(this.options(), data, this.area) : null;
+    } else if (this.plot) {
+      const { min, max } = this.plot.scales.x;
+      const isZoomed = min > 0 || max < this.end;
+      if (!isZoomed) this.end = end;
+      this.plot.setData(data, !isZoomed);
     }
     this.showKeys();
   }
@@ -36,8 +42,9 @@ class Chart {
   options() {
     const series = [{}];
     const bands = [];
-    for (const { colour, dash, low, dots, x } of this.lines) {
-      const points = { show: x.length === 1 || (dots && x.length < 60) || false, size: 5, fill: colour };
+    for (const line of this.lines) {
+      const { colour, dash, low } = line;
+      const points = { show: hasDots(line), size: 5, fill: colour };
       series.push({ stroke: colour, width: 1.6, dash, spanGaps: true, points });
       if (low) {
         series.push(...[0, 1].map(() => ({ stroke: "transparent", spanGaps: true, points: { show: false } })));
@@ -52,20 +59,15 @@ class Chart {
       const padded = uPlot.rangeNum(least ?? low, high, 0.1, true);
       return [least ?? padded[0], most ?? padded[1]];
     };
-    const onlyOneX = (_, low, high) => (low === high ? [0, 2 * high || 1] : [low, high]);
     return {
-      ...this.size(), series, bands, padding: [10, 14, 0, 0], legend: { show: false },
-      scales: { x: { time: false, range: onlyOneX }, y: { range } },
+      ...this.size(), series, bands, padding: [13, 14, 0, 0], legend: { show: false },
+      scales: { x: { time: false }, y: { range } },
       axes: [
         axis(this.axis.format, { size: 22, space: 60, grid: { show: false }, incrs: this.axis.increments }),
         axis(this.spec.format === percent ? percent : exact, { size: 40, space: 22, grid: { stroke: cssColour("grid"), width: 1 } }),
       ],
-      cursor: { y: false, points: { show: false }, sync: { key: "all" }, bind: { dblclick: (_, __, reset) => (event) => { this.zoomed = false; reset(event); } } },
-      hooks: {
-        draw: [(plot) => this.drawMarks(plot)],
-        setCursor: [() => this.showKeys()],
-        setSelect: [(plot) => { this.zoomed ||= plot.select.width > 0; }],
-      },
+      cursor: { y: false, points: { show: false }, sync: { key: "all" } },
+      hooks: { draw: [(plot) => this.drawMarks(plot)], setCursor: [() => this.showKeys()] },
     };
   }
 
@@ -77,8 +79,8 @@ class Chart {
     Object.assign(ctx, { lineWidth: ratio, font: AXIS_FONT.replace("11", 10 * ratio), textBaseline: "top", textAlign: "left" });
     ctx.setLineDash([3 * ratio, 3 * ratio]);
     for (const { x, label, colour } of this.marks) {
-      const left = Math.min(plot.valToPos(x, "x", true), this.zoomed ? Infinity : bbox.left + bbox.width);
-      if (left < bbox.left || left > bbox.left + bbox.width) continue;
+      const left = plot.valToPos(x, "x", true);
+      if (left < bbox.left || left > bbox.left + bbox.width + 1) continue;
       ctx.strokeStyle = ctx.fillStyle = colour;
       ctx.beginPath();
       ctx.moveTo(left, bbox.top);

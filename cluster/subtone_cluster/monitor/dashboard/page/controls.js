@@ -7,7 +7,7 @@ const CONFIRMATIONS = {
   pause: ({ step }) => `Paused at step ${whole(step)}.`,
   resume: ({ step }) => `Resumed at step ${whole(step)}.`,
   stop: () => "Stopping: it checkpoints and scores its last snapshot.",
-  evaluate: ({ value }) => `Step ${whole(Number(value))} gets the full evaluation; its row shows the scores.`,
+  evaluate: ({ value }) => `Step ${whole(Number(value))} gets the full evaluation. Its results go under “All scores”.`,
 };
 
 let answerTimer;

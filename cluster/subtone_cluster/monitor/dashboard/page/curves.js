@@ -3,8 +3,8 @@
 const HELD_OUT = "held_out";
 const DASHES = [undefined, [5, 3], [2, 3], [8, 3, 2, 3]];
 const AXES = {
-  step: { name: "step", format: exact, increments: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power)) },
-  time: { name: "time", format: clock, increments: [1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21600, 86400, 604800, 2419200] },
+  step: { name: "step", latest: "step", format: exact, increments: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power)) },
+  time: { name: "time", latest: "updated_at", format: clock, increments: [1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21600, 86400, 604800, 2419200] },
 };
 
 function metricLine({ history }, key, name) {
@@ -36,9 +36,9 @@ const taskChart = (task) => ({
 
 const LEARNING_CHARTS = [
   { title: "Next sentence, L1", note: "predict, then learn", format: fixed, marks: ["drift"], lines: metrics({ fresh_loss: "fresh", replayed_loss: "replayed" }) },
-  { title: "Joint loss and its parts", format: fixed, marks: ["lambda"], lines: metrics({ loss: "J", context_loss: "L1", affect_loss: "L2" }) },
-  { title: "λ", note: "J = λ·L1 + (1−λ)·L2", range: [0, 1], marks: ["lambda"], lines: metrics({ lambda: "λ" }) },
-  { title: "Affect, L2", format: fixed, lines: metrics({ affect_loss: "L2" }) },
+  { title: "Affect, L2", format: fixed, lines: metrics({ affect_loss: "loss" }) },
+  { title: "λ", note: "the weight of L1 against L2", range: [0, 1], marks: ["lambda"], lines: metrics({ lambda: "λ" }) },
+  { title: "Joint loss", note: "J = λ·L1 + (1−λ)·L2", format: fixed, marks: ["lambda"], lines: metrics({ loss: "J" }) },
   { title: "VQ-VAE", format: fixed, lines: metrics({ vq_loss: "total", reconstruction_loss: "reconstruction" }) },
   { title: "Codebook usage", format: percent, range: [0, 1], marks: ["codebook_collapse"], lines: metrics({ code_usage: "codes in use" }) },
   { title: "Code entropy", note: "nats", range: [0], marks: ["codebook_collapse"], lines: metrics({ code_entropy: "mean" }) },
@@ -48,6 +48,13 @@ const HELD_OUT_CHART = {
   title: "Held-out text", note: "loss of each snapshot", format: fixed, absent: "No snapshot scored yet",
   lines: heldOut({ next_sentence_loss: "L1", reconstruction_loss: "reconstruction" }),
 };
+
+/** These fill the last row of four. */
+const SPARE_CHARTS = [
+  HELD_OUT_CHART,
+  { title: "Learning rate", range: [0], lines: metrics({ learning_rate: "rate" }) },
+  { title: "Gradient", range: [0], lines: metrics({ gradient_norm: "norm" }) },
+];
 
 const STREAM_CHARTS = [
   { title: "Throughput", range: [0], format: whole, lines: metrics({ pairs_per_second: "pairs a second" }) },
@@ -64,16 +71,16 @@ const charts = new Map();
 
 function drawCharts(runs, selected, axis) {
   const tasks = [...new Set(runs.flatMap((run) => run.detail.tasks))];
-  const sections = {
-    learning: tasks.length ? [...tasks.map(taskChart), ...LEARNING_CHARTS] : [HELD_OUT_CHART, ...LEARNING_CHARTS],
-    stream: STREAM_CHARTS,
-  };
+  const learning = [...(tasks.length ? tasks.map(taskChart) : [HELD_OUT_CHART]), ...LEARNING_CHARTS];
+  const sections = { learning: [...learning, ...SPARE_CHARTS.slice(0, 3 - ((learning.length - 1) % 4))], stream: STREAM_CHARTS };
+  const end = Math.max(1, ...runs.map((run) => position(run, axis, run.detail[axis.latest])).filter(Number.isFinite));
   for (const [section, specs] of Object.entries(sections)) {
     const names = specs.map((spec) => `${spec.title} ${spec.note}`);
     names.forEach((name, index) => charts.has(name) || charts.set(name, new Chart(specs[index])));
     show(byId(section), names, () => names.map((name) => charts.get(name).card));
     for (const chart of names.map((name) => charts.get(name))) {
-      chart.draw(runs.flatMap((run) => linesOf(chart.spec, run, runs.length > 1, axis)), marksOf(chart.spec, selected, axis), axis);
+      const lines = runs.flatMap((run) => linesOf(chart.spec, run, runs.length > 1, axis));
+      chart.draw(lines, marksOf(chart.spec, selected, axis), axis, end);
     }
   }
 }

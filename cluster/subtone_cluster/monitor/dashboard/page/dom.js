@@ -11,6 +11,7 @@ function element(tag, { style, ...properties } = {}, ...children) {
 
 const text = (tag, className, ...children) => element(tag, { className }, ...children);
 const empty = (message) => text("p", "empty", message);
+const withCode = (sentence) => sentence.split("`").map((part, index) => (index % 2 ? text("code", "", part) : part));
 const cssColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const paletteColour = (index) => cssColour(`c${index % 6}`);
 

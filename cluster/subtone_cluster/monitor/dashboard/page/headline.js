@@ -7,18 +7,20 @@ const MAX_ALERTS_ON_TOP = 2;
 const isLive = (detail) => ["running", "paused"].includes(detail.state);
 const alertTitle = ({ kind }) => kind[0].toUpperCase() + kind.slice(1).replaceAll("_", " ");
 
-function showHeadline({ detail }) {
+function showHeadline({ detail, history }) {
   document.title = `${detail.name} · ${detail.state} · Subtone`;
   byId("name").textContent = detail.name;
   Object.assign(byId("state"), { textContent: detail.state, className: `badge ${STATE_TONES[detail.state] ?? "note"}` });
   const elapsed = detail.launched_at && clock(detail.updated_at - detail.launched_at);
-  const budget = detail.budget.steps ? `to step ${whole(detail.budget.steps)}` : detail.budget.minutes && `for ${clock(60 * detail.budget.minutes)}`;
-  const about = [detail.preset, detail.device, budget, isLive(detail) && elapsed && `${elapsed} so far`];
+  const budget = detail.budget.steps ? `until step ${whole(detail.budget.steps)}` : detail.budget.minutes && `budget ${clock(60 * detail.budget.minutes)}`;
+  const about = [detail.preset, detail.device, ...(isLive(detail) ? [elapsed && `up ${elapsed}`, budget] : [])];
   byId("about").textContent = about.filter(Boolean).join(" · ");
-  byId("bottleneck").textContent = detail.bottleneck.sentence;
+  show(byId("bottleneck"), detail.bottleneck.sentence, withCode);
+  const rates = history.metrics.pairs_per_second ?? [];
+  const meanRate = rates.length ? rates.reduce((sum, rate) => sum + rate) / rates.length : null;
   const figures = {
     "Step": whole(detail.step),
-    "Pairs a second": whole(detail.pairs_per_second),
+    "Pairs a second": whole(detail.pairs_per_second ?? meanRate),
     "Pairs trained on": brief(detail.pairs_trained),
     "Pairs read": brief(detail.pairs_admitted),
     "λ": brief(detail.lambda),

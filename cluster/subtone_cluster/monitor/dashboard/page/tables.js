@@ -36,12 +36,23 @@ function showSnapshots(run) {
     score("Lexicon agreement", HELD_OUT, "lexicon_agreement"),
     score("Reconstruction", HELD_OUT, "reconstruction_loss"),
     score("Code usage", HELD_OUT, "code_usage"),
-    { name: "", number: true, cell: (row) => element("button", { onclick: (event) => send(run, event.target, "evaluate", row.step) }, "Evaluate now") },
+    { name: "", number: true, cell: (row) => [
+      element("button", { onclick: () => showAllScores(row), disabled: !Object.keys(row.scores).length }, "All scores"),
+      element("button", { onclick: (event) => send(run, event.target, "evaluate", row.step) }, "Evaluate now"),
+    ] },
   ];
   const { value } = columns.find(({ name }) => name === snapshotOrder.column) ?? columns[0];
   const unscoredLast = (a, b) => (value(a) == null) - (value(b) == null);
   kept.sort((a, b) => unscoredLast(a, b) || (snapshotOrder.descending ? value(b) - value(a) : value(a) - value(b)));
   show(byId("snapshots"), [run.index, tasks, best_step, snapshotOrder, kept], () => table(columns, kept, "The first snapshot is written when the learner starts."));
+}
+
+function showAllScores({ step, scores }) {
+  const names = [...new Set(Object.values(scores).flatMap(Object.keys))].sort();
+  const tasks = Object.keys(scores).map((task) => ({ name: task, number: true, cell: (name) => fixed(scores[task][name]) }));
+  byId("all-scores-title").textContent = `Scores of step ${whole(step)}`;
+  byId("all-scores-table").replaceChildren(table([{ name: "Metric", cell: (name) => name }, ...tasks], names));
+  byId("all-scores").showModal();
 }
 
 function showHealth({ detail }) {

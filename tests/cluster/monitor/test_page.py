@@ -1,0 +1,137 @@
+"""The page in a real Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import open_run
+from tests.journals import launched_journal, record_restore
+from tests.launching import FEELINGS, Launch, events, wait_until
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+MARKUP = "<img src=x onerror=alert(1)></script>"
+
+expect.set_options(timeout=90_000)
+
+
+@pytest.fixture(scope="module")
+def browser(require_program):
+    program = require_program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    page, problems = browser.new_page(viewport={"width": 1440, "height": 900}), []
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+    page.on("request", lambda each: each.url.startswith("http://127.0.0.1:") or problems.append(each.url))
+    yield page
+    page.close()
+    assert not problems
+
+
+def keys_of(page, title):
+    return page.locator(".chart", has=page.get_by_role("heading", name=title, exact=True)).locator(".keys")
+
+
+def test_a_real_run_is_watched_and_steered_from_the_page(page, monitor, tmp_path):
+    out, settings = tmp_path / "run", {"monitor.dashboard": True, "monitor.port": 0}
+    with Launch(out, "--serial", "--minutes", 10, "--eval", FEELINGS, settings=settings) as launch:
+        url = wait_until(lambda: re.search(r"http://\S+", launch.output))[0]
+        page.goto(url)
+        expect(keys_of(page, "Joint loss")).to_contain_text("J")
+
+        page.get_by_label("λ schedule").fill("0.125")
+        page.get_by_role("button", name="Set λ").click()
+        expect(page.get_by_role("status")).to_contain_text("λ follows 0.125 from step")
+        expect(keys_of(page, "λ")).to_contain_text("0.125")
+        assert events(out, "metrics")[-1]["values"]["lambda"] == 0.125
+
+        page.get_by_role("button", name="Pause").click()
+        expect(page.locator("#state")).to_have_text("paused")
+        page.get_by_label("λ schedule").fill("7")
+        page.get_by_role("button", name="Set λ").click()
+        expect(page.get_by_role("status")).to_contain_text("use a number from 0 to 1")
+        page.get_by_role("button", name="Snapshot now").click()
+        expect(page.locator("#snapshots tbody tr")).to_have_count(2)
+        page.get_by_role("button", name="Evaluate now").first.click()
+        wait_until(lambda: any(each["full"] for each in events(out, "scores")))
+        expect(page.locator("#comparisons")).to_contain_text("TF-IDF")
+
+        page.get_by_role("button", name="Resume").click()
+        expect(page.locator("#state")).to_have_text("running")
+        page.get_by_role("button", name="Stop").click()
+        expect(page.locator("#state")).to_have_text("stopped")
+        assert launch.finish() == 0
+    expect(page.get_by_role("alert")).to_contain_text("no longer served")
+
+    assert monitor(out).url == url
+    expect(page.get_by_role("alert")).to_be_hidden()
+    page.get_by_label("Sentence").fill("I love this wonderful day.")
+    page.get_by_label("Snapshot").select_option("0")
+    page.get_by_role("button", name="Try").click()
+    expect(page.locator("#tried")).to_contain_text("Codes at step 0")
+    expect(page.locator("#tried .bars")).to_contain_text("positive")
+    expect(page.locator("#tried code")).to_have_count(4)
+    page.get_by_role("button", name="Evaluate now").last.click()
+    expect(page.get_by_role("status")).to_contain_text("Step 0 gets the full evaluation")
+    assert (events(out, "scores")[-1]["step"], events(out, "scores")[-1]["full"]) == (0, True)
+    assert open_run(out).state().state == "stopped"
+
+
+def test_a_runs_text_is_shown_as_text(page, monitor, tmp_path):
+    journal = launched_journal(RunFolder(tmp_path), name=MARKUP, tasks={MARKUP: "digest"})
+    journal.record("metrics", step=1, values={f"label_share/{MARKUP}": 0.5})
+    journal.record("snapshot", step=0)
+    journal.record("scores", step=0, scores={MARKUP: {"validation": 0.5, "mean_recall": 0.5}})
+    journal.record("skipped", source=MARKUP, reason=MARKUP)
+    journal.record("alert", kind="drift", step=1, message=MARKUP)
+    journal.record("restart", role="worker", index=0, step=1, reason=MARKUP)
+    journal.record("ended", state="failed", step=1, error=MARKUP)
+    page.goto(monitor(tmp_path, "--port", 0).url)
+    for place in (
+        "name",
+        "bottleneck",
+        "comparisons",
+        "alerts",
+        "learning",
+        "stream",
+        "snapshots",
+        "events",
+        "skipped",
+    ):
+        expect(page.locator(f"#{place}")).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 0
+
+
+def test_overlaid_runs_follow_their_journals_through_a_rollback(page, monitor, tmp_path):
+    first, second = (launched_journal(RunFolder(tmp_path / name), name=name, tasks={"xed": "1"}) for name in "ab")
+    page.goto(monitor(tmp_path / "a", tmp_path / "b", "--port", 0).url)
+    expect(page.locator("#comparisons")).to_have_text("No snapshot has been scored yet.")
+
+    for step in range(1, 11):
+        first.record("metrics", step=step, values={"loss": 10.0 - step})
+    second.record("metrics", step=3, values={"loss": 42.0})
+    for step, score in [(0, 0.3), (4, 0.6), (8, 0.5)]:
+        first.record("snapshot", step=step)
+        first.record("scores", step=step, scores={"xed": {"validation": score, "mean_recall": score + 0.1}})
+    expect(keys_of(page, "Joint loss")).to_have_text("a0.000b42.000")
+    expect(page.locator("#comparisons")).to_contain_text("Yes. +0.300 on xed since step 0.")
+
+    steps = page.locator("#snapshots tbody td:first-child")
+    expect(steps).to_have_text(["8", "4", "0"])
+    page.get_by_role("button", name="Validation").click()
+    expect(steps).to_have_text(["4", "8", "0"])
+    page.get_by_role("button", name="Validation").click()
+    expect(steps).to_have_text(["0", "8", "4"])
+
+    record_restore(first, 4)
+    expect(keys_of(page, "Joint loss")).to_have_text("a6.000b42.000")
+    expect(steps).to_have_text(["0", "4"])
+    page.get_by_label("Horizontal axis").select_option("time")
+    page.get_by_role("button", name="b dead").click()
+    expect(page.locator("#name")).to_have_text("b")
