@@ -7,7 +7,9 @@ from subtone_learner.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from subtone.classification import Classifier
+    from subtone.comparison import compare
     from subtone.embedding import embed
+    from subtone.evaluation import evaluate
     from subtone.exporting import export
     from subtone.loading import load
     from subtone.queries import pin, snapshots, unpin
@@ -19,7 +21,9 @@ __all__ = [
     "InputError",
     "RunError",
     "Vectorizer",
+    "compare",
     "embed",
+    "evaluate",
     "export",
     "load",
     "pin",
@@ -31,7 +35,9 @@ __all__ = [
 _MODULES = {
     "Classifier": "classification",
     "Vectorizer": "vectorizer",
+    "compare": "comparison",
     "embed": "embedding",
+    "evaluate": "evaluation",
     "export": "exporting",
     "load": "loading",
     "pin": "queries",

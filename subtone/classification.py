@@ -1,6 +1,7 @@
 """Learning from a labelled table on top of a model, then labelling or rating new sentences and sessions."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,7 +23,12 @@ from subtone_workers.evaluate.representation import Representation
 from subtone_workers.evaluate.tables import load_tasks
 from subtone_workers.evaluate.task import Task
 
-RESULT_SUFFIXES = (".csv", ".jsonl", ".parquet")
+
+def check_files(texts: str | Path, out: str | Path | None, *other_inputs: str | Path) -> None:
+    """Refuses wrong names at once, where learning first could take minutes."""
+    if not Path(texts).expanduser().is_dir():
+        TextFile(texts)
+    check_results_path(out, [texts, *other_inputs], (".csv", ".jsonl", ".parquet"))
 
 
 class Classifier:
@@ -66,15 +72,21 @@ class Classifier:
         return [dict(zip(columns, own, strict=True)) for own in values]
 
     def predict_file(
-        self, texts: str | Path, out: str | Path | None, *, per_session: bool = False, progress: bool = False
+        self,
+        texts: str | Path,
+        out: str | Path | None,
+        *,
+        text_column: str | None = None,
+        per_session: bool = False,
+        progress: bool = False,
     ) -> int:
         """Write each row of the file `texts` with its predictions to .csv, .jsonl or .parquet, and return how many.
 
         A row of a session gets the session's. `per_session` writes a row for each session instead, as does a folder of
-        transcripts.
+        transcripts. Columns are named as in the labelled table, unless `text_column` is given.
         """
-        config = self._config
-        check_results_path(out, [texts, *config.tables], RESULT_SUFFIXES)
+        config = replace(self._config, text_column=text_column or self._config.text_column)
+        check_files(texts, out, *config.tables, *filter(None, [config.transcripts]))
         if self.unit == "session" and Path(texts).expanduser().is_dir():
             results = sessions_of_transcripts(str(texts), config, self._by_speaker, self._predict)
             return write_results(self.model, results, out, progress)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from subtone_cluster.run_folder import RunFolder
+from subtone.contenders import find_contender
 from subtone_cluster.runs import open_run
 from subtone_learner.export.parts import max_length
 from subtone_learner.model import Model
@@ -68,8 +68,8 @@ def model_card(model: Model, snapshot: Path, library: str, usage: str) -> str:
 
 def _scores(snapshot: Path, step: int) -> str:
     """Nothing, for a snapshot that was copied out of its run or has no score."""
-    folder = RunFolder(snapshot.parent.parent)
-    if folder.snapshot(step) != snapshot or not folder.journal.is_file():
+    folder = find_contender(snapshot).run
+    if folder is None:
         return ""
     state = open_run(folder.path).state()
     start, own = (found.scores if found else {} for found in map(state.snapshot_at, (0, step)))

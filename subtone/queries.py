@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from subtone.recorded import Record, read_records
 from subtone_cluster.journal.state import HELD_OUT, RunState, Scores
 from subtone_cluster.runs import Run, open_run
 from subtone_learner.errors import InputError
@@ -139,9 +140,24 @@ def _read_run(location: str) -> RunRecord:
         )
         for each in state.snapshots
     ]
+    baselines = {baseline: dict(scores) for baseline, scores in state.baselines.items()}
+    record = RunRecord(name, state, found, dict(state.tasks), baselines)
+    for evaluation in read_records(run.folder, state):
+        _add_evaluation(record, evaluation)
     for task in task_names(found):
         _add_forgetting([each.scores[task] for each in found if task in each.scores], headline_metric(task))
-    return RunRecord(name, state, found, state.tasks, state.baselines)
+    return record
+
+
+def _add_evaluation(record: RunRecord, evaluation: Record) -> None:
+    # `evaluate` scores all of a table's rows and a run may score fewer, so the two never share a curve.
+    task = evaluation.task + (" (evaluate)" if evaluation.task in record.state.tasks else "")
+    record.tables[task] = evaluation.digest
+    if evaluation.step is None:
+        record.baselines.setdefault(evaluation.model, {})[task] = evaluation.scores
+    for snapshot in record.snapshots:
+        if snapshot.step == evaluation.step:
+            snapshot.scores[task] = evaluation.scores
 
 
 def _add_forgetting(curve: list[dict[str, float]], metric: str) -> None:

@@ -27,7 +27,7 @@ mask = np.array([each.attention_mask for each in batch], np.int64)
 """
 
 
-class _Embedder(nn.Module):
+class Embedder(nn.Module):
     """Model.encode for a batch that is padded on the right."""
 
     def __init__(self, model: Model) -> None:
@@ -59,7 +59,7 @@ def write(model: Model, folder: Path) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                _Embedder(model).eval(),
+                Embedder(model).eval(),
                 (ids, torch.tril(ids, 1)),
                 output_names=["sentence_embedding"],
                 dynamic_shapes=(shape, shape),

@@ -1,0 +1,121 @@
+import csv
+import json
+import random
+
+import pytest
+
+import subtone
+
+WORDS = {"01": ["love", "happy", "good"], "NA": ["hate", "sad", "bad"]}
+
+pytestmark = pytest.mark.usefixtures("small_batches")
+
+
+def line(label, seed):
+    return " ".join(random.Random(seed).choices(WORDS[label], k=6))
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def sentences(tmp_path):
+    rows = [(line(label, seed), label) for label in WORDS for seed in range(20)]
+    return write_csv(tmp_path / "labels.csv", [("text", "label"), *rows])
+
+
+@pytest.fixture
+def sessions(tmp_path):
+    rated = [("01", "5 4 5"), ("NA", "1 2 1")] * 8
+    rows = [(i, line(label, 9 * i + j), label, ratings) for i, (label, ratings) in enumerate(rated) for j in range(4)]
+    return write_csv(tmp_path / "sessions.csv", [("session", "text", "label", "ratings"), *rows])
+
+
+@pytest.mark.parametrize("method", ["linear", "knn", "neural"])
+def test_new_sentences_get_the_tables_labels_with_probabilities(model, sentences, method):
+    kind, blank, unkind = subtone.Classifier(model, sentences, method).predict([line("01", 99), " ", line("NA", 99)])
+    assert (kind["predicted_label"], unkind["predicted_label"]) == ("01", "NA")
+    assert kind["probability_01"] > 0.5 and kind["probability_01"] + kind["probability_NA"] == pytest.approx(1)
+    assert blank == {"predicted_label": None, "probability_01": None, "probability_NA": None}
+
+
+def test_each_row_keeps_its_columns_as_text_that_no_spreadsheet_runs(model, snapshot, sentences, subtone_says):
+    rows = [("-1", "=1+1"), ("2", ""), ("3", "@love"), ("4", "- " + line("NA", 99))]
+    new, out = write_csv(sentences.with_name("new.csv"), [("id", "text"), *rows]), sentences.with_name("out.csv")
+    subtone_says("classify", snapshot, new, "--labels", sentences, "--out", out)
+    found = read_csv(out)
+    assert [(row["id"], row["text"][:3]) for row in found] == [("-1", "'=1"), ("2", ""), ("3", "'@l"), ("4", "'- ")]
+    assert [found[1]["predicted_label"], found[3]["predicted_label"]] == ["", "NA"]
+    assert {row["snapshot"] for row in found} == {model.id}
+    assert "also an input" in subtone_says(
+        "classify", snapshot, new, "--labels", sentences, "--out", sentences, status=2
+    )
+
+
+def test_rows_marked_test_are_not_learned_from(model, tmp_path):
+    rows = [(line(label, seed), label, "train") for label in WORDS for seed in range(10)]
+    rows += [(line(label, seed), other, "test") for label, other in [("01", "NA"), ("NA", "01")] for seed in range(50)]
+    table = write_csv(tmp_path / "split.csv", [("text", "label", "split"), *rows])
+    assert subtone.Classifier(model, table).predict([line("01", 99)])[0]["predicted_label"] == "01"
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
+def test_interleaved_sessions_are_labelled_and_rated_whole(model, sessions, tmp_path, suffix):
+    import pyarrow.parquet
+
+    texts = {"a": [line("01", 100 + i) for i in range(4)], "b": [line("NA", 100 + i) for i in range(4)]}
+    rows = [(name, texts[name][i]) for i in range(4) for name in texts] + [("", ""), ("c", ""), ("a", "")]
+    new, out = write_csv(tmp_path / "new.csv", [("session", "text"), *rows]), tmp_path / f"out{suffix}"
+    classifier = subtone.Classifier(model, sessions)
+    expected = dict(zip(texts, classifier.predict(texts.values()), strict=True))
+    assert expected["a"]["predicted_rating"] > 3 > expected["b"]["predicted_rating"]
+    assert [own["predicted_label"] for own in expected.values()] == ["01", "NA"]
+
+    for per_session, names in [(False, [name for name, _ in rows]), (True, ["a", "b", "c"])]:
+        assert classifier.predict_file(new, out, per_session=per_session) == len(names)
+        is_parquet = suffix == ".parquet"
+        found = (
+            pyarrow.parquet.read_table(out).to_pylist() if is_parquet else map(json.loads, out.read_text().splitlines())
+        )
+        for name, row in zip(names, found, strict=True):
+            wanted = expected.get(name, dict.fromkeys(expected["a"])) | {"session": name}
+            assert {key: row[key] for key in wanted} == pytest.approx(wanted, abs=1e-4)
+
+
+def test_ratings_kept_apart_from_transcripts_rate_each_speaker_of_new_transcripts(snapshot, tmp_path, subtone_says):
+    ratings = [("session", "speaker", "rater", "warmth", "blame")]
+    (tmp_path / "transcripts").mkdir()
+    for index in range(13):
+        labels = {"wife": "01", "husband": "NA"} if index % 2 else {"wife": "NA", "husband": "01"}
+        turns = [(who, line(label, 9 * index + turn) + ".") for turn in range(3) for who, label in labels.items()]
+        write_csv(tmp_path / f"transcripts/s{index}.csv", [("speaker", "text"), *turns])
+        if index < 12:
+            ratings += [(f"s{index}", who, "r1", *((9, 1) if labels[who] == "01" else (1, 9))) for who in labels]
+    folder, table = tmp_path / "transcripts", write_csv(tmp_path / "ratings.csv", ratings)
+    output = subtone_says("classify", snapshot, folder, "--labels", table, "--transcripts", folder)
+    rows = {(row["session"], row["speaker"]): row for row in map(json.loads, output.splitlines())}
+    assert len(rows) == 26
+    unrated = rows["s12", "husband"]
+    assert unrated["warmth_predicted_rating"] > 5 > unrated["blame_predicted_rating"]
+    assert (unrated["warmth_predicted_label"], rows["s12", "wife"]["warmth_predicted_label"]) == ("high", "low")
+
+
+def test_sentences_are_not_mistaken_for_sessions(model, sentences, sessions, tmp_path):
+    by_session = subtone.Classifier(model, sessions)
+    unnamed = write_csv(tmp_path / "new.csv", [("session", "text"), ("a", "good"), ("", "bad")])
+    for call, cause in [
+        (lambda: by_session.predict(["good"]), "list of sessions"),
+        (lambda: by_session.predict_file(sentences, None), "no column 'session'"),
+        (lambda: by_session.predict_file(unnamed, None), "row 2: its 'session' is empty"),
+        (lambda: subtone.Classifier(model, sentences).predict_file(sessions, None, per_session=True), "not sessions"),
+    ]:
+        with pytest.raises(subtone.InputError, match=cause):
+            call()
