@@ -1,5 +1,9 @@
+import json
+import re
+
 import pytest
 
+from subtone.cli.main import run
 from subtone_workers.stream.cues import Cue
 from subtone_workers.stream.splitter import Splitter
 
@@ -37,6 +41,8 @@ def said(cues, whole_rows=False):
         ),
         ("Duck à l'orange, 2 l of it, for Acme ltd today.", ["Duck à l'orange, 2 l of it, for Acme ltd today."]),
         ("I’m slippin' and fallin'. 'Cause it's wet.", ["I’m slippin' and fallin'.", "'Cause it's wet."]),
+        ('She said, " Go home. "\nAnd I- -', ['She said, "Go home."', "And I--"]),
+        ("''l know.'' So do l. --Good.", ['"I know."', "So do I.", "Good."]),
         ("A well-\nknown face.", ["A well-known face."]),
         ("[door slams]\nWho's there? (gasps)", ["Who's there?"]),
         ("- [ Laughing ]\n- Stop (sighs), please.", ["Stop, please."]),
@@ -103,12 +109,17 @@ def test_a_dash_in_mid_line_is_a_new_speaker_only_after_a_sentence():
         ("ANN LEE\n(ON TV):\nCome home.", "ANN LEE"),
         (">> Man 2: Come home.", "Man 2"),
         ("Zoë van Dijk (she/her): Come home.", "Zoë van Dijk"),
+        ("He Wei: Come home.", "He Wei"),
         ("ann.lee: Come home.", "ann.lee"),
     ],
 )
 def test_a_name_moves_from_the_text_to_the_speaker(caption, speaker):
     (sentence,), _ = read(captions(caption))
     assert (sentence.text, sentence.speaker) == ("Come home.", speaker)
+
+
+def test_a_word_before_a_colon_is_speech_where_the_sentence_goes_on():
+    assert said(captions("How?", "Thus: with a rope.")) == ["How?", "Thus: with a rope."]
 
 
 @pytest.mark.parametrize(
@@ -168,10 +179,10 @@ def test_automatic_captions_give_each_line_once():
     assert said(cues) == LINES
 
 
-@pytest.mark.parametrize("height", [2, 3])
-def test_scrolling_captions_give_each_line_once(height):
+@pytest.mark.parametrize(("height", "gap"), [(2, 0), (3, 0), (2, 1)])
+def test_scrolling_captions_give_each_line_once(height, gap):
     lines = [">> Good evening to you.", "The river rose", "by two feet today.", "No.", "No.", "It was three."]
-    cues = captions(*("\n".join(lines[max(0, n - height) : n]) for n in range(1, len(lines) + 1)), gap=0)
+    cues = captions(*("\n".join(lines[max(0, n - height) : n]) for n in range(1, len(lines) + 1)), gap=gap)
     assert said(cues) == ["Good evening to you.", "The river rose by two feet today.", "No.", "No.", "It was three."]
 
 
@@ -195,3 +206,13 @@ def test_a_line_drawn_in_two_layers_comes_out_once():
 )
 def test_people_may_repeat_themselves(texts, expected):
     assert said(captions(*texts, gap=0)) == expected
+
+
+def test_real_films_leave_no_captioning_in_their_sentences(public_data, capsys):
+    names = ["a-star-is-born", "africa-screams", "mclintock", "santa-claus", "the-jackie-robinson", "three-guys"]
+    films = [str(film) for name in names for film in (public_data / "corpus" / "films").glob(f"{name}*")]
+    assert run(["inspect", *films, "--sentences", "--json"]) == 0
+    texts = [json.loads(line)["text"] for line in capsys.readouterr().out.splitlines()]
+    leftover = re.compile(r"[<>{}\[\]()♪♫#\ufffd]|^-|^[A-Z ]{3,}:|(?<![\w'-])l['\s]|Subtitles")
+    assert len(texts) > 8000
+    assert [text for text in texts if leftover.search(text)] == []

@@ -137,6 +137,8 @@ def test_liwc_22_columns(load):
     "table",
     [
         "good\t2\nfed up\t-4\n",
+        "good\t\t2\nfed up\t-4\n",
+        "score,part of speech,word\n2,adjective,good\n-4,adjective,fed up\n",
         "good 2\nfed up -4\n",
         "good,+2\r\nfed up,-4\r\n\r\n",
         "good\t2\t0.9\t[2, 1, 3]\nfed up\t-4\t0.5\t[-4, -4, -4]\n",
@@ -170,6 +172,12 @@ def test_emolex_gives_polarity_by_default_and_emotions_by_name(load, table):
     assert load({"nrc.txt": table}, categories=("anger", "joy")).labels(["A gift", "A thief"]).tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("table", ["word,blame\nfault,1\n", "blame,Term\nX,fault\n", "fault,blame\n", "Word\nfault\n"])
+def test_a_table_may_hold_one_category_of_ones_own(load, table):
+    lexicon = load({"blame.csv": table})
+    assert (lexicon.categories, found(lexicon, "My word, your fault")) == (("blame",), ["fault"])
+
+
 def test_word_lists_are_named_after_their_files(load):
     files = {
         "blame.txt": "# mine\nyour fault\naccus*\n",
@@ -198,6 +206,8 @@ def test_the_default_list_can_be_merged_with_ones_own(load):
         ({"a.dic": "%\n1 posemo\n%\nhug\n"}, {}, "line 4 is 'hug'"),
         ({"a.txt": "good\t2\nbad\tlots\nsad\t-1\n"}, {}, "line 2 is 'bad lots': expected an entry and its score"),
         ({"a.txt": "".join(f"w{n}\t{1 + n % 9}\n" for n in range(200))}, {}, "from 1 to 9.*word,valence"),
+        ({"a.txt": "good\tn/a\nbad\t-2\nsad\t-1\n"}, {}, "line 1 is 'good n/a'"),
+        ({"a.txt": "good\t\nbad\t-2\nsad\t-1\n"}, {}, "line 1 is 'good'"),
         ({"a.txt": "\n"}, {}, "a.txt: there are no entries"),
         ({"a.xlsx": b"PK"}, {}, "save it as CSV"),
     ],

@@ -61,6 +61,7 @@ def test_a_forgotten_space_still_ends_a_sentence():
         (["I was going...", "to tell you."], ["I was going... to tell you."]),
         (["I was going...", "Never mind."], ["I was going...", "Never mind."]),
         (["I was going...", "- I know."], ["I was going...", "I know."]),
+        (["Well", "… … ... Yes."], ["Well … …...", "Yes."]),
         (["Stop.", "...and listen."], ["Stop.", "and listen."]),
         (["But I thought--", "Mary knows."], ["But I thought--", "Mary knows."]),
         (["But I thought -", "I don't care."], ["But I thought -", "I don't care."]),

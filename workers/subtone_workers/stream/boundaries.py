@@ -83,12 +83,12 @@ def goes_on(text: str, following: str, has_dash: bool, is_prompt: bool) -> bool:
 
 def join(pieces: Sequence[str]) -> str:
     """One sentence from its cues' pieces, less the ellipses that only led from one cue to the next."""
-    text = pieces[0].lstrip(".… ") if pieces[0].startswith(_ELLIPSES) else pieces[0]
-    for piece in pieces[1:]:
-        if piece.startswith(_ELLIPSES):
-            piece = piece.lstrip(".… ")
+    text = ""
+    for piece in pieces:
+        if piece.startswith(_ELLIPSES) and (words := piece.lstrip(".… ")):
+            piece = words
             text = text.rstrip(".… ") if text.endswith(_ELLIPSES) else text
-        text = f"{text} {piece}"
+        text = f"{text} {piece}" if text else piece
     return text
 
 

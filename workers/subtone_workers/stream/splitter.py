@@ -27,7 +27,9 @@ class Splitter:
     def __init__(self, held_out_share: float, whole_rows: bool, state: Any = None) -> None:
         self._held_out_share = held_out_share
         self._whole_rows = whole_rows
-        sessions, screen, habits, self._streak, self._interleaved = state or ((), (), (), 0, False)
+        sessions, screen, habits, streak, interleaved = state or ((), (), (), 0, False)
+        self._streak: int = streak  # Cues in a row from the current session.
+        self._interleaved: bool = interleaved
         self._sessions = {values[0]: Session(*values) for values in sessions}
         self._current = next(reversed(self._sessions.values()), None)
         self._screen = Screen(*screen)

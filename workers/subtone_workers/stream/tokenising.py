@@ -51,7 +51,7 @@ class CachingTokenizer:
         rows = row_of_word[word_of_token]
         lengths = np.bincount(rows, minlength=len(texts))
         kept = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] < self._max_tokens
-        spans = tokens[kept, 1:] + word_starts[word_of_token[kept], None]
+        spans = tokens[kept, 1:].astype(np.int64) + word_starts[word_of_token[kept], None]
         return Tokens(tokens[kept, 0], spans, np.minimum(lengths, self._max_tokens).astype(np.int32))
 
     def _learn(self, words: list[str]) -> None:

@@ -21,9 +21,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # Subtitles scanned from discs confuse I with l, and take an italic l for an upright slash.
 _SLASH_FOR_L = re.compile(r"(?:(?<=</i>)/{1,3}|/{1,3}(?=<i>))(?!<i>(?:or|she|her|no)\b)")
 _L_FOR_I = re.compile(
-    r"l(?<![\w'’/@]l)(?<!\w[.-]l)(?<!\d l)(?=['’](?:m|ll|d|ve)\b|[ ,?!\n]|\.\.|-+(?!\w)|$|(?!td|ma|mf)[nmtsf])"
+    r"l(?<![\w'’/@]l)(?<!\w[.-]l)(?<!\d l)(?=['’](?:m|ll|d|ve)\b|[ ,?!\n]|\.(?!\w)|-+(?![a-z])|$|(?!td|ma|mf)[nmtsf])"
 )
 _L_FOR_I_IN_CONTRACTION = re.compile(r"l(?<![\w'’]l)(?=['’](?:m|ll|d|ve)\b)")
+_LOOSE_QUOTE = re.compile(r'^" |(?<=[,:] )" (?=[A-Z])|(?<=[.?!]) "$', re.MULTILINE)
+_LOOSE_DASHES = re.compile(r"(?<=\w) ?- -(?!\S)")
 _I_FOR_L = re.compile(r"(?<=[a-zI]['’])II\b")
 
 
@@ -55,12 +57,16 @@ def visible_lines(text: str, is_caption: bool) -> list[str]:
 
 def mend_scanning_errors(text: str, is_caption: bool) -> str:
     if is_caption:
-        text = _L_FOR_I.sub("I", text)
+        text = _L_FOR_I.sub("I", text.replace("''", '"'))
+        if '"' in text:
+            text = _LOOSE_QUOTE.sub('"', text)
+        if "- -" in text:
+            text = _LOOSE_DASHES.sub("--", text)
     elif "l'" in text or "l’" in text:
         text = _L_FOR_I_IN_CONTRACTION.sub("I", text)
     if "II" in text:
         text = _I_FOR_L.sub("ll", text)
-    return text.replace("''", '"') if is_caption else text
+    return text
 
 
 def _is_known(entity: str) -> bool:

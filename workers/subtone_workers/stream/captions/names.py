@@ -12,9 +12,9 @@ _ROLE = re.compile(
 )
 _SPEECH = re.compile(
     r"(?:a|also|and|answer|attention|breaking|btw|but|caution|chapter|conclusion|correction|danger|date|dear|easy|edit"
-    r"|example|fact|finally|first|fun|fyi|good|he|here|hey|hint|i|imo|important|it|last|lesson|like|listen|look"
+    r"|example|fact|finally|first|fun|fyi|good|here|hey|hint|i|imo|important|it|last|lesson|like|listen|look"
     r"|meaning|moral|my|nb|next|no|note|notice|now|number|oh|ok|okay|one|only|option|or|p\.s\.|plan|plus|problem|ps"
-    r"|question|quote|re|reason|remember|reminder|result|review|right|rule|say|second|see|she|so|source|spoiler|step"
+    r"|question|quote|re|reason|remember|reminder|result|review|right|rule|say|second|see|so|source|spoiler|step"
     r"|subject|summary|sure|that|the|then|there|they|third|this|three|til|time|tip|title|to|translation|two|update"
     r"|verdict|wait|wanted|warning|we|well|what|yeah|yes|you)(?![\w-]).*|.* (?:said|says?|is|was|this|me|you|means)"
 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 _MAX_LINES = 4
 _MAX_GAP_SECONDS = 0.25
+_MAX_SCROLL_GAP_SECONDS = 2.0
 _FLASH_SECONDS = 0.05
 _CUES_OF_TRUST = 3
 
@@ -31,22 +32,27 @@ class Screen:
         return new
 
     def _without_repeat(self, text: str, start: float, end: float) -> str:
-        if not self.trust and start - self.end > _MAX_GAP_SECONDS:
-            return text
         flat = text.replace("\n", " ") + " "
         for first in range(len(self.lines)):
             repeat = " ".join(self.lines[first:])
             if not flat.startswith(repeat + " "):
                 continue
             rest = text[len(repeat) + 1 :]
-            is_flash = end - start < _FLASH_SECONDS and (end > start or self.end > self.start)
-            is_second_layer = start == self.start < end == self.end
             has_scrolled = first > 0 or text[len(repeat) : len(repeat) + 1] == "\n"
-            if repeat[-1].isalnum():
-                is_unlike_speech = bool(rest) or has_scrolled or repeat.count(" ") >= 2
-            else:
-                is_chant = rest.startswith(repeat[:-1])
-                is_unlike_speech = bool(rest) and has_scrolled and " " in repeat and repeat[0] != "-" and not is_chant
-            if self.trust or is_flash or is_second_layer or is_unlike_speech:
+            if self.trust or self._is_mechanical(repeat, rest, has_scrolled, start, end):
                 return rest
         return text
+
+    def _is_mechanical(self, repeat: str, rest: str, has_scrolled: bool, start: float, end: float) -> bool:
+        num_words = repeat.count(" ") + 1
+        is_chant = rest.startswith(repeat[:-1])
+        makes_room = has_scrolled and bool(rest) and repeat[0] != "-" and not is_chant
+        if start - self.end > _MAX_GAP_SECONDS:
+            return makes_room and num_words >= 3 and start - self.end < _MAX_SCROLL_GAP_SECONDS
+        is_flash = end - start < _FLASH_SECONDS and (end > start or self.end > self.start)
+        is_second_layer = start == self.start < end == self.end
+        if is_flash or is_second_layer:
+            return True
+        if repeat[-1].isalnum():
+            return bool(rest) or has_scrolled or num_words >= 3
+        return makes_room and num_words >= 2

@@ -10,10 +10,10 @@ from subtone_workers.stream.captions.markup import mend_scanning_errors
 from subtone_workers.stream.captions.names import LABEL, Expect, is_name
 
 _UNUSUAL = re.compile(r"[^a-zA-Z0-9 \n.,?!'\"’$%;-]")
-_NEW_TURN = re.compile(r"(?:[-–—‐]+|>>+|[<>](?= )) ?(?:- ?)?")
+_NEW_TURN = re.compile(r"(?:[-–—‐]+|>>+|[<>](?= ))[- ]*")
 _NEGATIVE_NUMBER = re.compile(r"-\.?\d")
 _DASH_FOR_NEXT_LINE = re.compile(r"(?<=[.?!]) -(?:\n|$)")
-_MID_LINE_TURN = re.compile(r" (?:(?=>>)|(?<=[.?!…\"♪] )(?=[-–—] ?[^\s-]|[A-Z]{3,20}: [A-Z])|(?<=-- )(?=- ))")
+_MID_LINE_TURN = re.compile(r" (?:(?=>>)|(?<=[.?!…\"♪] )(?=[-–—]{1,2} ?[^\s-]|[A-Z]{3,20}: [A-Z])|(?<=-- )(?=- ))")
 _DASH_BEFORE_CAPITAL = re.compile(r" (?<=\w )(?=- (?!I\b)[A-Z])")
 _SPACES = re.compile(r" (?= |:\s|:$)|\n(?= :)")
 _SPACE_BEFORE_MARK = re.compile(r" (?=[,.?!;]+(?: |$))|(?<=,) ?,|^[,.;:?!] ")
@@ -75,8 +75,11 @@ class Cleaner:
             if ":" in line and (label := LABEL.match(line)):
                 has_label = True
                 is_mid_sentence = not mark and bool(turns) and turns[-1][0][-1][-1:].isalnum()
-                if is_name(label[1], Expect.CAPITALS if speaker or is_mid_sentence else self._expect(is_caption)):
-                    name, line = label[1], line[label.end() :]
+                rest = line[label.end() :]
+                # Each sign lets a less obvious name through: a caption that goes on with a capital, and habit.
+                signs = (is_caption and not rest[:1].islower()) + self.names_turns
+                if is_name(label[1], Expect.CAPITALS if speaker or is_mid_sentence else Expect(signs)):
+                    name, line = label[1], rest
             if mark or name or follows_loss or not turns:
                 turns.append(([line], name or speaker, bool(mark or name)))
             else:
@@ -84,9 +87,6 @@ class Cleaner:
             follows_loss = False
         self.names_turns = has_label
         return [("\n".join(lines), who, marked) for lines, who, marked in turns]
-
-    def _expect(self, is_caption: bool) -> Expect:
-        return Expect(is_caption + self.names_turns)
 
     def _tidy(self, text: str, is_caption: bool) -> str:
         if "♪" in text:

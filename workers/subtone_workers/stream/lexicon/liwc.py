@@ -42,7 +42,7 @@ def read_dic(lines: list[str]) -> Entries:
         # LIWC 2015 writes its conditions into the entry: `(i) like*`, `(53) like*`.
         if (before := _CATEGORY_BEFORE.fullmatch(entry)) and before[1].isdigit() and int(before[1]) in names:
             entry = f"({words_in([names[int(before[1])]])}) {before[2]}"
-        variants = {(None, None): entry}
+        variants: dict[tuple[str | None, ...], str] = {(None, None): entry}
         for code in codes:
             if code[1]:
                 variants[code.group(1, 2)] = f"{entry} ({code[1]})"

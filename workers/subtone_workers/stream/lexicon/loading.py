@@ -70,16 +70,20 @@ def _default_categories(sources: dict[str, Entries]) -> tuple[str, ...]:
         if len(polar) < 2 and entries.needs_choice:
             raise InputError(f"lexicon {file} lacks posemo and negemo, or emo_pos and emo_neg: {_choices(sources)}")
         for category in polar if len(polar) == 2 else entries.categories:
-            categories.setdefault(category.lower(), category)
+            categories.setdefault(_key(category), category)
     categories.pop(NEUTRAL_NAME, None)
     return tuple(sorted(categories.values(), key=lambda category: (category != POSITIVE, category != NEGATIVE)))
 
 
 def _find(category: str, entries: Entries) -> str | None:
     """The name that one file has for a category."""
-    own_names = {name.lower(): name for name in entries.categories}
-    wanted = (category.lower(), *_OTHER_NAMES.get(category.lower(), ()))
+    own_names = {_key(name): name for name in entries.categories}
+    wanted = (_key(category), *_OTHER_NAMES.get(_key(category), ()))
     return next((own_names[name] for name in wanted if name in own_names), None)
+
+
+def _key(category: str) -> str:
+    return category.lower().replace(" ", "_")
 
 
 def _choices(sources: dict[str, Entries]) -> str:

@@ -18,8 +18,10 @@ from subtone_workers.stream.lexicon.entries import NEGATIVE, POSITIVE, Entries, 
 _COMMENT = re.compile(r";|#(?!\w)|//|sep=.$")
 _SPACED_SCORE = re.compile(r" +(?=[-+−]?[\d.]+$)")
 _ENTRY_HEADER = re.compile(r"(?:english |dic)?(?:word|term|token|entry|phrase|lemma)s?(?: \(\w+\))?", re.IGNORECASE)
-_SCORE_HEADER = re.compile(r"score|value|weight|polarity|sentiment|rating|mean|afinn", re.IGNORECASE)
-_SCALE_HEADER = re.compile(r"valence.*|v\.mean\.sum|happiness_average", re.IGNORECASE)
+_SCORE_HEADER = re.compile(r"score|^(?:value|weight|polarity|sentiment|rating|mean|afinn)$", re.IGNORECASE)
+_SCALE_HEADER = re.compile(r"^(?:valence|v\.mean\.sum|happiness_average)", re.IGNORECASE)
+_INDEX_HEADER = re.compile(r"|#|id|index|no\.?|unnamed: \d+|notes?|comments?", re.IGNORECASE)
+_COLUMN_NAME = re.compile(r"(?!(?:x|na|nan|inf|null)$)[^\W\d][\w .-]*(?<!\d)", re.IGNORECASE)
 _POLAR_FILE_NAME = re.compile(r"(?<![a-z])(?:(pos)(?:itives?)?|neg(?:atives?)?)(?:words)?(?![a-z])")
 _MAX_PREAMBLE_ROWS = 60
 _MAX_ONE_SIDED_SCORES = 100
@@ -29,25 +31,32 @@ class _Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
     def refuse(self, expected: str) -> InputError:
         return InputError(f"line {self.line} is {' '.join(self.cells)[:60]!r}: expected {expected}")
 
 
 def read_table(lines: list[str], file_stem: str) -> Entries:
-    header, rows = _header_and_rows(_split(lines))
+    names, rows = _names_and_rows(_split(lines))
     if not rows:
         raise InputError("there are no entries: write one on each line")
     shape = _commonest_shape(rows)
-    names = header[1:]
-    scale = next((column for column, name in enumerate(names, 1) if _SCALE_HEADER.fullmatch(name)), None)
-    score = next((column for column, name in enumerate(names, 1) if _SCORE_HEADER.search(name)), None)
+    if scale := _column(names, _SCALE_HEADER):
+        return _read_scores(rows, scale, is_scale=True)
+    score = _column(names, _SCORE_HEADER)
+    if any((_number(row.cell(score or 1)) or 0) < 0 for row in rows) and (score or len(names) < 2):
+        return _read_scores(rows, score or 1, is_scale=False)
     if shape == "category":
         return _read_categories(rows)
-    if scale or (shape == "score" and (score or len(names) < 2)):
-        return _read_scores(rows, scale or score or 1, is_scale=bool(scale))
-    if names:
-        return _read_columns(rows, names)
-    return _read_list(rows, file_stem)
+    if shape == "score" and (score or not names):
+        return _read_scores(rows, score or 1, is_scale=False)
+    return _read_columns(rows, names) if names else _read_list(rows, file_stem)
+
+
+def _column(names: list[str], pattern: re.Pattern[str]) -> int | None:
+    return next((column for column, name in enumerate(names, 1) if pattern.search(name)), None)
 
 
 def _split(lines: list[str]) -> list[_Row]:
@@ -60,6 +69,8 @@ def _split(lines: list[str]) -> list[_Row]:
             cells = _SPACED_SCORE.split(line.strip().removeprefix('"').removesuffix('"'))
         elif line.count('"') > 1:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        elif line.startswith('"'):
+            raise InputError(f"line {number} opens a quote and does not close it: keep each entry on one line")
         else:
             cells = line.split(delimiter)
         rows.append(_Row(number, [cell.strip() for cell in cells]))
@@ -68,21 +79,30 @@ def _split(lines: list[str]) -> list[_Row]:
     return rows
 
 
-def _header_and_rows(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
-    """Leaves out a title or licence above the table, and any columns before the entries'."""
-    for position, row in enumerate(rows[:_MAX_PREAMBLE_ROWS]):
-        first = next((column for column, cell in enumerate(row.cells) if _ENTRY_HEADER.fullmatch(cell)), None)
-        is_table = any(row.cells[(first or 0) + 1 :])
-        if first is not None and all(_number(cell) is None for cell in row.cells) and (is_table or position == 0):
-            if _commonest_shape(rows) == "category" and position and _shape(rows[position - 1]) == "category":
-                break  # An entry that happens to be "word" or "term".
-            body = [_Row(line, cells[first:]) for line, cells in rows[position + 1 :] if any(cells[first:])]
-            header = row.cells[first:]
-            return header if is_table else [], body
+def _names_and_rows(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
+    """The names of the columns after the entries', if there is a header, and the rows below any title or licence."""
     shape = _commonest_shape(rows)
-    start = next((position for position, row in enumerate(rows) if _shape(row) == shape), 0)
-    above = rows[start - 1].cells if start else []
-    return above if len(above) > 1 and all(above[1:]) else [], rows[start:]
+    for position, row in enumerate(rows[:_MAX_PREAMBLE_ROWS]):
+        is_header = all(_number(cell) is None for cell in row.cells) and (position == 0 or any(row.cells[1:]))
+        first = next((column for column, cell in enumerate(row.cells) if _ENTRY_HEADER.fullmatch(cell)), None)
+        if is_header and first is not None:
+            named = [column for column, name in enumerate(row.cells) if not _INDEX_HEADER.fullmatch(name)]
+            order = [first, *(column for column in named if column != first)]
+            if len(order) == 1:
+                return [], rows[position + 1 :]
+            body = [_Row(below.line, list(map(below.cell, order))) for below in rows[position + 1 :]]
+            return [row.cells[column] for column in order[1:]], body
+        if _shape(row) == shape != "word":
+            break
+    # Above a table, a title has one cell of several words. Anything else is a header, or an entry to be checked.
+    start = 0
+    while shape != "word" and not any(rows[start].cells[1:]) and " " in rows[start].cells[0]:
+        start += 1
+    names = rows[start].cells[1:] if rows else []
+    if names and all(map(_COLUMN_NAME.fullmatch, names)) and shape != "category":
+        return names, rows[start + 1 :]
+    # With no columns to keep apart, empty cells are only tabs that line the values up.
+    return [], [_Row(line, [cells[0], *filter(None, cells[1:])]) for line, cells in rows[start:]]
 
 
 def _shape(row: _Row) -> str:
@@ -94,7 +114,7 @@ def _shape(row: _Row) -> str:
 
 def _commonest_shape(rows: list[_Row]) -> str:
     counts = Counter(map(_shape, rows))
-    return max(("score", "category", "word"), key=counts.__getitem__)
+    return max(("score", "category", "word"), key=counts.__getitem__) if rows else "word"
 
 
 def _number(cell: str) -> float | None:
@@ -119,7 +139,7 @@ def _read_list(rows: list[_Row], file_stem: str) -> Entries:
 def _read_scores(rows: list[_Row], column: int, is_scale: bool) -> Entries:
     scores = []
     for row in rows:
-        score = _number(next(filter(None, row.cells[column:]), ""))
+        score = _number(row.cell(column))
         if score is None or not row.cells[0]:
             raise row.refuse("an entry and its score")
         scores.append((row.cells[0], score))
@@ -137,10 +157,9 @@ def _read_scores(rows: list[_Row], column: int, is_scale: bool) -> Entries:
 def _read_categories(rows: list[_Row]) -> Entries:
     weights = []
     for row in rows:
-        entry, category, weight, *_ = [*filter(None, row.cells), "1", "1"]
-        if _shape(row) != "category" or not row.cells[0]:
+        if _shape(row) != "category" or not all(row.cells[:2]):
             raise row.refuse("an entry and its category")
-        weights.append((entry, category.lower(), _weight(weight, row)))
+        weights.append((row.cells[0], row.cells[1].lower(), _weight(row.cell(2) or "1", row)))
     return _from_weights(list(dict.fromkeys(category for _, category, _ in weights)), weights)
 
 
