@@ -44,7 +44,7 @@ run(sys.argv[3:])
 
 
 def test_after_every_kind_of_kill_each_sentence_is_admitted_once_a_pass(tmp_path, redis_server):  # noqa: F811
-    counts = run_chaos(tmp_path, SAMPLE, redis_server, ["worker", "learner", "evaluator", "job"], seed=1)
+    counts = run_chaos(tmp_path, SAMPLE, redis_server, ["worker", "job", "learner", "evaluator"], seed=1)
     assert counts["generations"] == 4 and counts["redis_pairs"] > 0
     assert [event["role"] for event in events(tmp_path / "run", "restart")] == ["worker", "learner", "evaluator"]
 

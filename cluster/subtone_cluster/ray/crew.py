@@ -1,5 +1,6 @@
 """The learner, workers and evaluators as Ray actors, each with at most one call in flight."""
 
+import os
 import time
 import traceback
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from subtone_cluster.journal.state import Event
 from subtone_cluster.link.keys import Keys
 from subtone_cluster.ray.actors import Actor, EvaluatorActor, LearnerActor, WorkerActor
 from subtone_cluster.ray.placement import HELPER_CPUS, Node, make_plan
+from subtone_cluster.ray.session import job_cluster
 from subtone_cluster.roles.evaluator import Job
 from subtone_cluster.roles.orders import Generation, Orders
 from subtone_cluster.run_folder import RunFolder
@@ -111,15 +113,21 @@ class RayCrew:
         learner = self._members["learner", 0].whereabouts
         if role == "evaluator":
             if member.job or time.monotonic() - member.called_at >= _IDLE_CHECK_SECONDS:
-                threads = 1 if self._training else self._plan.learner_threads(0)
+                threads = 1 if self._training else self._threads(0)
                 return member.handle.work.remote(member.job, threads)
         elif self._training and learner:
             if role == "worker":
                 return member.handle.work.remote(learner["address"])
             scoring_on = [each.whereabouts["node"] for each in self._members.values() if each.job and each.whereabouts]
             busy = scoring_on.count(learner["node"])
-            return member.handle.work.remote(orders, self._plan.learner_threads(busy))
+            return member.handle.work.remote(orders, self._threads(busy))
         return None
+
+    def _threads(self, busy_evaluators: int) -> int:
+        threads = self._plan.learner_threads(busy_evaluators)
+        # In a job, the variable is Ray's own doing and not the user's wish.
+        limit = "" if job_cluster() else os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, min(threads, int(limit))) if limit.isdecimal() else threads
 
     def _take_answer(self, role: str, index: int, member: _Member) -> list[Event]:
         call, member.call = member.call, None

@@ -9,6 +9,7 @@ import logging
 import os
 import secrets
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from subtone_learner.errors import InputError, RunError
 
 _OBJECT_STORE_BYTES = 80 << 20
 """About Ray's minimum: text travels over ZeroMQ and weights through the run folder."""
-_STARTING_RAY = "SUBTONE_STARTING_RAY"
+_RAY_PROCESS_GROUP = "SUBTONE_RAY_PROCESS_GROUP"
 
 
 def job_cluster() -> str | None:
@@ -60,11 +61,12 @@ def _private_ray() -> Iterator[dict[str, str]]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # other users of this machine can reach loopback
+        "RAY_worker_niceness": "0",  # by default the learner would yield to every other program
         "PYTHONUSERBASE": site.getuserbase(),
     }
     # Ray's Unix sockets live here, and their paths are limited to about 100 bytes, so TMPDIR will not do.
-    scratch = tempfile.TemporaryDirectory(prefix="subtone-", dir="/tmp", ignore_cleanup_errors=True)
-    with scratch as home, _environment(switches):
+    home = tempfile.mkdtemp(prefix="subtone-", dir="/tmp")
+    with _janitor(home) as janitor, _environment(switches):
         import ray
         from ray._private.ray_constants import ENABLE_RAY_CLUSTER
 
@@ -74,7 +76,7 @@ def _private_ray() -> Iterator[dict[str, str]]:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         real_home, not_rays = str(Path.home()), set(psutil.Process().children(recursive=True))
         try:
-            with _environment({"HOME": home, _STARTING_RAY: "1"}):
+            with _environment({"HOME": home, _RAY_PROCESS_GROUP: str(janitor.pid)}):
                 ray.init(
                     address="local",
                     include_dashboard=False,
@@ -92,6 +94,15 @@ def _private_ray() -> Iterator[dict[str, str]]:
                     process.kill()
 
 
+def _janitor(folder: str) -> subprocess.Popen[bytes]:
+    """When this process ends, however it does, the janitor removes `folder` and kills its own process group.
+
+    Ray's processes join that group. After a SIGKILL, its agents would otherwise linger for a minute.
+    """
+    script = 'read _; rm -rf "$0"; kill -s KILL 0'
+    return subprocess.Popen(["sh", "-c", script, folder], stdin=subprocess.PIPE, process_group=0)
+
+
 @contextmanager
 def _environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in variables if name in os.environ}
@@ -104,11 +115,11 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _leave_process_group() -> None:
-    """`timeout` and job control signal a whole process group, which would end Ray before the last checkpoint."""
-    if _STARTING_RAY in os.environ:
-        os.setpgid(0, 0)
+def _join_janitors_group() -> None:
+    """Leaving ours also spares Ray the SIGTERM that `timeout` sends to a whole group, until the last checkpoint."""
+    if group := os.environ.get(_RAY_PROCESS_GROUP):
+        os.setpgid(0, int(group))
 
 
 if sys.platform == "linux":  # elsewhere Ray relies on the shared group to end its processes with ours
-    os.register_at_fork(after_in_child=_leave_process_group)
+    os.register_at_fork(after_in_child=_join_janitors_group)
