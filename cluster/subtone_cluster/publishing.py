@@ -15,8 +15,9 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from subtone_cluster.journal.writer import Journal
 from subtone_cluster.run_folder import RunFolder
@@ -122,7 +123,7 @@ def fetch_published(url: str) -> Path:
     return copy
 
 
-def _upload(url: str, name: str, files: dict[str, Any]) -> None:
+def _upload(url: str, name: str, files: dict[str, BufferedReader]) -> None:
     store, root = open_store(url)
     store.invalidate_cache()
     before = _read_manifest(store, root) if store.exists(f"{root}/{MANIFEST}") else {}
@@ -154,8 +155,8 @@ def _read_manifest(store: Any, root: str) -> dict[str, Any]:
     return manifest
 
 
-def _checksum(file: IO[bytes]) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+def _checksum(file: BufferedReader) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _reason(error: BaseException) -> str:

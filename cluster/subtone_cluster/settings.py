@@ -102,7 +102,7 @@ def stored_settings(folder: RunFolder) -> Settings:
 
 
 def flatten(sections: Mapping[str, Any]) -> Settings:
-    settings = {}
+    settings: Settings = {}
     for name, value in sections.items():
         settings |= (
             {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, Mapping) else {name: value}

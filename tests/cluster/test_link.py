@@ -141,13 +141,14 @@ def test_a_worker_of_another_run_is_not_admitted(link):
     assert link.numbers == [0, 1, 2]
 
 
-def test_malformed_messages_are_dropped_and_counted(link):
+def test_malformed_and_oversized_messages_are_dropped_and_counted(link):
     link.connect(CountingStream(3))
     wait_until(link.turn)
     lopsided = numbered_chunk(3)
     lopsided = replace(lopsided, sentences=replace(lopsided.sentences, lengths=np.array([9], np.int32)))
-    for message in (b"\xc1", b"\x01", wire.encode(wire.Post(7, b"", 0, False))):
+    oversized = wire.encode(wire.Post(0, b"", 0, False, bytes(wire.MAX_POST_BYTES)))
+    for message in (b"\xc1", b"\x01", wire.encode(wire.Post(7, b"", 0, False)), oversized):
         link.sender._socket.send(message)
     link.sender._post(wire.encode(lopsided))
-    wait_until(lambda: link.turn() and link.receiver.metrics() == {"malformed_messages": 4})
+    wait_until(lambda: link.turn() and link.receiver.metrics() == {"malformed_messages": 5})
     assert link.numbers == [0, 1, 2]

@@ -108,7 +108,11 @@ class RunState:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         history = History([Point(**point) for point in data["history"]["points"]], data["history"]["events_per_point"])
-        return cls(**data | {"history": history, "snapshots": [Snapshot(**each) for each in data["snapshots"]]})
+        fields: dict[str, Any] = data | {
+            "history": history,
+            "snapshots": [Snapshot(**each) for each in data["snapshots"]],
+        }
+        return cls(**fields)
 
     def _on_launched(self, event: Event) -> None:
         if event["version"] > JOURNAL_VERSION:

@@ -44,7 +44,7 @@ class Receiver:
         self._authenticator.configure_curve_callback(credentials_provider=_OnlyKey(keys.worker_public))
         self._socket = self._context.socket(zmq.ROUTER)
         self._socket.curve_server, self._socket.curve_secretkey = True, keys.learner_secret
-        self._socket.linger, self._socket.maxmsgsize = 0, wire.MAX_POST_BYTES
+        self._socket.linger, self._socket.maxmsgsize = 0, wire.MAX_FRAME_BYTES
         self._socket.ipv6 = ":" in host
         self._socket.bind(f"tcp://[{host}]:*" if ":" in host else f"tcp://{host}:*")
         self.address = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)

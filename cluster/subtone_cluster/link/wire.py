@@ -20,7 +20,10 @@ from pydantic import TypeAdapter
 from subtone_learner.chunk import Chunk, Origin, Skip
 from subtone_learner.sentences import MARKS, NEUTRAL, Sentences
 
-MAX_POST_BYTES = 64 << 20
+MAX_POST_BYTES = 32 << 20
+"""A larger post is dropped and counted."""
+MAX_FRAME_BYTES = 4 * MAX_POST_BYTES
+"""ZeroMQ will not even receive more than this: it hangs up, and tells nobody."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ def decode_answer(data: bytes) -> Start | Credit:
 
 
 def decode_post(data: bytes) -> Post:
+    if len(data) > MAX_POST_BYTES:
+        raise MalformedMessage(f"a post of {len(data)} bytes")
     try:
         return _POST.validate_python(msgpack.unpackb(data))
     except (ValueError, msgpack.UnpackException) as error:

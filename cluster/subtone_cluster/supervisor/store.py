@@ -1,5 +1,6 @@
 """Publishes what a learner has staged, and deletes what the journal no longer names."""
 
+import math
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -81,7 +82,7 @@ def steps_to_remove(state: RunState, keep: Collection[int], num_others: int) -> 
             protected.add(max(scored)[1])
 
     def gap_for_its_age(index: int) -> float:
-        return (steps[index + 1] - steps[index - 1]) / (steps[-1] - steps[index - 1]) ** 0.5
+        return (steps[index + 1] - steps[index - 1]) / math.sqrt(steps[-1] - steps[index - 1])
 
     removed = []
     while len(others := [index for index, step in enumerate(steps) if step not in protected]) > num_others:
