@@ -50,18 +50,19 @@ class Bottleneck(nn.Module, ABC):
             result = self.narrow(parts, commitment)
             if self.training:
                 finite = all_finite(parts)
-                self.counts.copy_(torch.where(finite, self.with_batch(self.counts, result.codes), self.counts))
+                torch.where(finite, self.with_batch(self.counts, result.codes), self.counts, out=self.counts)
                 self.steps += finite
         return result
 
     def usage(self) -> Tensor:
         """(M, K): each code's running share of its codebook's rows. Even until the first step."""
-        return functional.normalize(self.counts + 1e-9, p=1, dim=1)
+        counts = self.counts + 1e-9
+        return counts / counts.sum(1, keepdim=True)
 
     def dropconnect_rates(self) -> Tensor:
-        """(M,): the further a codebook's entropy falls below log K, the more its sub-encoder is shaken."""
+        """(M,): a sub-encoder is regularised as far as it uses its codes, and is left to recover if they collapse."""
         entropy: Tensor = torch.special.entr(self.usage()).sum(1)
-        return self.config.dropconnect * (1 - entropy / math.log(self.config.codebook_size)).clamp(min=0)
+        return entropy * (self.config.dropconnect / math.log(self.config.codebook_size))
 
     def annealed(self) -> Tensor:
         """Rises from 0 to 1 over the first `anneal_steps` steps."""
@@ -89,7 +90,7 @@ class Bottleneck(nn.Module, ABC):
 
 
 def all_finite(values: Tensor) -> Tensor:
-    return values.detach().sum().isfinite()
+    return values.detach().sum().abs() < math.inf
 
 
 def look_up(tables: Tensor, codes: Tensor) -> Tensor:

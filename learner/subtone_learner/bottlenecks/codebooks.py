@@ -35,7 +35,7 @@ class Codebooks(Bottleneck):
 
     def narrow(self, parts: Tensor, commitment: float | Tensor) -> Bottlenecked:
         # Nothing else keeps the encoder's outputs from growing away from the codebook.
-        parts = functional.normalize(parts, dim=2) * parts.shape[2] ** 0.5
+        parts = functional.rms_norm(parts, parts.shape[2:])
         codes = self._nearest(parts)
         chosen = look_up(self.vectors, codes)
         loss = commitment * functional.mse_loss(parts, chosen.detach()) + self.codebook_loss(parts.detach(), chosen)
@@ -53,15 +53,18 @@ class Codebooks(Bottleneck):
         zero = parts - parts.detach()
         if not self.config.adaptive_gradients:
             return chosen + zero
+        # The decoder's gradient is taken at the code, and says less about a part that is far from it.
         error = (parts.detach() - chosen).square().mean(2, keepdim=True)
-        return chosen + zero / (1 + error)
+        return chosen.addcdiv(zero, 1 + error)
 
     @torch.no_grad()
     def _nearest(self, parts: Tensor) -> Tensor:
         # The squared distance, less the part's own squared length, which is the same for every code.
-        lengths = self.vectors.square().sum(2)[:, None]
+        lengths = torch.linalg.vecdot(self.vectors, self.vectors)[:, None]
         distances = torch.baddbmm(lengths, parts.transpose(0, 1), self.vectors.mT, alpha=-2)
-        return distances.min(2).indices.T.contiguous()
+        # numpy's argmin is vectorised, and torch's on a CPU is not.
+        codes = torch.from_numpy(distances.numpy().argmin(2)) if distances.is_cpu else distances.argmin(2)
+        return codes.T.contiguous()
 
     @torch.no_grad()
     def _learn(self, parts: Tensor, chosen: Tensor, codes: Tensor) -> None:

@@ -15,9 +15,9 @@ class BottleneckConfig:
     codebook_size: int = 256
     """K, the number of values that a code can take; a power of two for `hashing` and `gaussian`."""
     dropconnect: float = 0.1
-    """The highest share of a sub-encoder's weights that entropy-driven DropConnect drops; 0 turns it off."""
+    """The share of a sub-encoder's weights that is dropped when its codes' entropy is highest; 0 turns it off."""
     adaptive_gradients: bool = True
-    """Whether the gradient through a codebook adapts to the quantisation error instead of passing straight through."""
+    """Whether the gradient through a codebook shrinks with the quantisation error, or passes straight through."""
     revival: bool = True
     """Whether a codebook's rarely used vectors are moved to where the text is."""
     decay: float = 0.99

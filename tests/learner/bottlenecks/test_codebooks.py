@@ -40,10 +40,9 @@ def perplexities(codes):
     return torch.special.entr(torch.nn.functional.one_hot(codes, K).float().mean(0)).sum(1).exp()
 
 
-@pytest.mark.parametrize("adaptive", [False])
-def test_ema_codebooks_agree_with_vector_quantize_pytorch_step_after_step(adaptive):
-    ours = build(revival=False, adaptive_gradients=adaptive)
-    peer = peer_of(ours, commitment_weight=0.25, rotation_trick=adaptive)
+def test_ema_codebooks_agree_with_vector_quantize_pytorch_step_after_step():
+    ours = build(revival=False, adaptive_gradients=False)
+    peer = peer_of(ours, commitment_weight=0.25, rotation_trick=False)
     for _ in range(20):
         x, direction = torch.randn(100, WIDTH, requires_grad=True), torch.randn(100, WIDTH)
         expected = peer(normalised_parts(ours, x).flatten(1))
@@ -99,6 +98,17 @@ def test_a_healthy_codebook_is_left_alone_although_most_codes_miss_each_batch(ba
     for _ in range(300):
         bottleneck.narrow(healthy[torch.randint(256, (batch_size, 1))], 0.25)
     assert torch.equal(bottleneck.vectors[0], healthy)
+
+
+def test_adaptive_gradients_keep_the_value_and_shrink_with_the_quantisation_error():
+    x, direction = torch.randn(50, M, WIDTH // M, requires_grad=True), torch.randn(50, WIDTH)
+    plain, adaptive = build(adaptive_gradients=False), build(adaptive_gradients=True)
+    adaptive.load_state_dict(plain.state_dict())
+    expected, actual = plain.narrow(x, 0).latents, adaptive.narrow(x, 0).latents
+    errors = (torch.nn.functional.rms_norm(x, [WIDTH // M]) - actual.view_as(x)).square().mean(2, keepdim=True)
+    (straight,), (scaled,) = (torch.autograd.grad(latents, x, direction) for latents in (expected, actual))
+    assert torch.equal(actual, expected)
+    torch.testing.assert_close(scaled, straight / (1 + errors))
 
 
 def test_huge_inputs_cannot_run_away_from_the_codebook():

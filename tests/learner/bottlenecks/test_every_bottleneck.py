@@ -111,11 +111,11 @@ def test_usage_is_the_running_share_of_each_code(kind):
 def test_dropconnect_follows_each_codebooks_own_entropy_and_keeps_the_mean():
     bottleneck = build("ema", dropconnect=0.4)
     bottleneck.counts.copy_(torch.tensor([[1.0] * 16, [1.0] * 2 + [0.0] * 14]))
-    assert bottleneck.dropconnect_rates().tolist() == pytest.approx([0, 0.3], abs=1e-5)
+    assert bottleneck.dropconnect_rates().tolist() == pytest.approx([0.4, 0.1], abs=1e-5)
     torch.nn.init.ones_(bottleneck.sub_encoders.weight)
     torch.nn.init.zeros_(bottleneck.sub_encoders.bias)
     weights = torch.cat([bottleneck._sub_encode(torch.eye(WIDTH)) for _ in range(50)])
-    assert (weights == 0).float().mean((0, 2)).tolist() == pytest.approx([0, 0.3], abs=0.02)
+    assert (weights == 0).float().mean((0, 2)).tolist() == pytest.approx([0.4, 0.1], abs=0.02)
     assert weights.mean((0, 2)).tolist() == pytest.approx([1, 1], abs=0.03)
 
 
