@@ -116,7 +116,7 @@ def _encode(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
         case np.generic():
             return value.item()
         case np.ndarray():
-            return {"array": _add(torch.from_numpy(np.require(value, requirements="CW")), tensors)}
+            return {"array": _add(torch.from_numpy(np.require(value, requirements=["C", "W"])), tensors)}
         case torch.Tensor():
             return {"tensor": _add(value.detach().cpu().contiguous(), tensors)}
     return value

@@ -190,10 +190,11 @@ class ReplayBuffer:
         if self._limit_reached():
             return runs
         costs = self._store.runs["num_rows"][runs] * ~self._store.runs["fresh"][runs]
-        return runs[costs.cumsum() - costs < self._counts.replay_credit]
+        return runs.compress(costs.cumsum() - costs < self._counts.replay_credit)
 
     def _importance_weights(self, runs: Indices, run_lengths: Indices) -> NDArray[np.float32]:
         if not self.prioritised:
             return np.ones(run_lengths.sum(), np.float32)
         weights: NDArray[np.float32] = (self._store.runs["priority"][runs] ** -IMPORTANCE_EXPONENT).repeat(run_lengths)
-        return weights / weights.mean()
+        weights /= weights.mean()
+        return weights

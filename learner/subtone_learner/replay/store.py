@@ -40,8 +40,9 @@ class Store:
         return sum(len(columns) * columns.bytes_per_entry for columns in (self.tokens, self.rows, self.runs))
 
     def bytes_of_runs(self) -> Indices:
-        token_bytes = self.runs["num_tokens"] * np.int64(self.tokens.bytes_per_entry)
-        return token_bytes + self.runs["num_rows"] * np.int64(self.rows.bytes_per_entry) + self.runs.bytes_per_entry
+        token_bytes: Indices = self.runs["num_tokens"] * np.int64(self.tokens.bytes_per_entry)
+        row_bytes: Indices = self.runs["num_rows"] * np.int64(self.rows.bytes_per_entry)
+        return token_bytes + row_bytes + self.runs.bytes_per_entry
 
     def tokens_with_tails(self, runs: Indices) -> NDArray[np.int32]:
         num_tokens: NDArray[np.int32] = self.runs["num_tokens"][runs] + self.runs["num_tail_tokens"][runs]
@@ -124,7 +125,8 @@ def _empty(**dtypes: Any) -> Columns:
 
 
 def _offsets(counts: NDArray[np.integer]) -> Indices:
-    return counts.cumsum(dtype=np.int64) - counts
+    offsets: Indices = counts.cumsum(dtype=np.int64) - counts
+    return offsets
 
 
 def _ranges(starts: Indices, counts: NDArray[np.integer]) -> Indices:
