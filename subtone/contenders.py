@@ -1,5 +1,6 @@
 """What `evaluate` and `compare` score, and the tasks and lexicon that they score it with."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -67,9 +68,10 @@ def find_contender(model: Scorable) -> Contender:
         return Contender(name)
     snapshot = find_snapshot(name)
     manifest, run = Manifest.read(snapshot), RunFolder(snapshot.parent.parent)
-    if run.journal.is_file() and run.snapshot(manifest.step) == snapshot:
-        return Contender(f"{run.path.name}@{manifest.step}", None, snapshot, manifest.step, manifest.id, run)
-    return Contender(name, None, snapshot, manifest.step, manifest.id)
+    is_in_run = run.journal.is_file() and run.snapshot(manifest.step) == snapshot
+    if Path(name).expanduser().resolve() != snapshot:
+        name = f"{re.sub(r'@(best|latest|[0-9]+)$', '', name).rstrip('/')}@{manifest.step}"
+    return Contender(name, None, snapshot, manifest.step, manifest.id, run if is_in_run else None)
 
 
 def _is_pretrained(name: str) -> bool:

@@ -221,7 +221,7 @@ def _sheet_records(file: IO[bytes], name: str, keys: Sequence[Column]) -> Iterat
 
     def records(sheet: Any) -> Iterator[Record]:
         sheet.reset_dimensions()  # Some writers record a wrong size, which would cut rows off.
-        return enumerate(([_as_text(value) for value in row] for row in sheet.iter_rows(values_only=True)), 1)
+        return enumerate((list(map(_as_text, row)) or [""] for row in sheet.iter_rows(values_only=True)), 1)
 
     try:
         sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets

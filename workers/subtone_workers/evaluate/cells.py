@@ -16,7 +16,7 @@ _SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 _NOT_RATED = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—", "."}
-_NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)")
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)([eE][-+]?\d{1,2})?")
 _OPTIONAL_ROLES = ("label", "split", "session", "speaker", "group", "ratings", "rater")
 
 

@@ -27,7 +27,7 @@ def read_iemocap(folder: Path) -> Reading:
                 items.append(Item((texts[turn],), _EMOTIONS[emotion], group=dialog.parent.name))
             elif emotion in _EMOTIONS:
                 untranscribed.append(turn)
-    note = f"{len(untranscribed):,} labelled turns have no transcription and are left out ({examples(untranscribed)})"
+    note = f"turns left out for having no transcription: {len(untranscribed):,} ({examples(untranscribed)})"
     return Reading(folder.name, "sentence", items, [note] if untranscribed else [])
 
 

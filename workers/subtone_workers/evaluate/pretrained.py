@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from subtone_learner.config import LearnerConfig, ModelConfig
+from subtone_learner.errors import InputError
 from subtone_learner.model import Model
 from subtone_learner.preparation import prepare
 from subtone_learner.snapshot import load_snapshot
@@ -17,6 +18,13 @@ def load_pretrained(name: str) -> Model:
     config = LearnerConfig(model=ModelConfig(encoder=name))
     with TemporaryDirectory() as scratch, torch.random.fork_rng(devices=[]):
         prepared, snapshot = Path(scratch, "prepared"), Path(scratch, "snapshot")
-        prepare(prepared, config, ["Any text will do."])
+        try:
+            prepare(prepared, config, ["Any text will do."])
+        except InputError as error:
+            reason = str(error).rpartition("): ")[0].partition(" (")[2] or error
+            raise InputError(
+                f"{name!r} is no run, snapshot or usable Hugging Face model ({reason}): check the name, "
+                "or give the folder of a downloaded model"
+            ) from error
         Trainer(config, prepared, ("positive", "negative")).snapshot()(snapshot)
         return load_snapshot(snapshot)

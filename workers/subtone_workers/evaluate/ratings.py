@@ -69,9 +69,9 @@ def _matched(table: Table, transcripts: Transcripts, notes: list[str]) -> list[t
         )
     if unmatched:
         lines = examples(sorted(row.line for row in unmatched), 20)
-        notes.append(f"{len(unmatched):,} rows match no transcript and are left out (lines {lines}: {names})")
+        notes.append(f"rows left out since no transcript matches: {len(unmatched):,} (lines {lines}: {names})")
     if unrated := sorted(map(transcripts.name_of, transcripts.sessions.keys() - {place for place, _ in rows_of})):
-        notes.append(f"{len(unrated):,} transcripts have no ratings ({examples(unrated)})")
+        notes.append(f"transcripts without ratings: {len(unrated):,} ({examples(unrated)})")
     return matched
 
 
@@ -81,7 +81,7 @@ def _check_raters(table: Table, rows: Sequence[Row]) -> None:
         rater = table.get(row, "rater")
         if rater and (first := lines.setdefault(folded(rater), row.line)) != row.line:
             problem = f"the rater {rater!r} already rated this on line {first}"
-            raise table.error(row, f"{problem}; remove one row, or name the speaker's column with --speaker-column")
+            raise table.error(row, f"{problem}; remove one row, or add --set evaluate.speaker_column=NAME")
         for role in ("label", "group", "split"):
             if folded(table.get(row, role)) != folded(table.get(rows[0], role)):
                 raise table.error(row, f"its {role} differs from line {rows[0].line}'s, of the same session; keep one")

@@ -47,7 +47,8 @@ def _read(path: Path, config: EvaluateConfig) -> Iterable[Reading]:
         return [_with_text(Table(path, config, "text"))]
     except MissingColumnError as error:
         if config.transcripts is None:
-            raise InputError(f"{error} (--text-column and the like); a table of ratings needs --transcripts") from error
+            fix = "as in --set evaluate.text_column=NAME; a table of ratings needs --transcripts"
+            raise InputError(f"{error}, {fix}") from error
     return join_ratings(Table(path, config, "session"), Transcripts(config.transcripts, config), config.behaviours)
 
 
@@ -55,11 +56,11 @@ def _with_text(table: Table) -> Reading:
     if not table.has("label") and not table.has("ratings"):
         raise InputError(
             f"{table.path} has no labels in a column {table.key_of['label']!r} (it has {examples(table.columns, 20)}); "
-            "name the column of classes with --label-column"
+            "name the column of classes with --set evaluate.label_column=NAME"
         )
     rows = [row for row in table.rows if table.get(row, "text")]
     blank = [row.line for row in table.rows if not table.get(row, "text")]
-    notes = [f"{len(blank):,} rows have no text and are left out (lines {examples(blank)})"] if blank else []
+    notes = [f"rows left out for having no text: {len(blank):,} (lines {examples(blank)})"] if blank else []
     labelled = [row for row in rows if table.get(row, "label") or table.get(row, "ratings")]
     table.require_filled(labelled, ["split", "session", "group"])
     whole = _sessions(table, rows, ["session"])

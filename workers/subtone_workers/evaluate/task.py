@@ -103,7 +103,7 @@ def build_task(reading: Reading, num_folds: int, ranks_snapshots: bool) -> Task:
         items = _labelled_by_fifths(items)
     usable = [item for item in items if item.label or item.ratings]
     if 0 < len(usable) < len(items):
-        notes.append(f"{len(items) - len(usable):,} {unit}s have no label and are left out")
+        notes.append(f"{unit}s left out for having no label: {len(items) - len(usable):,}")
     classes, labels = _classes(name, unit, usable, notes)
     groups = linked_groups([_group_keys(item) for item in usable])
     splits = np.array([item.split for item in usable])
@@ -155,8 +155,11 @@ def _classes(name: str, unit: Unit, items: list[Item], notes: list[str]) -> tupl
     if len(classes) > counts.total() / 2:
         raise InputError(
             f"{name}: {len(classes):,} classes among {counts.total():,} {unit}s ({examples(classes)}) are too many "
-            "to learn; add rows, or name the column of classes with --label-column"
+            "to learn; add rows, or name the column of classes with --set evaluate.label_column=NAME"
         )
+    sizes = Counter(spelling[label] for label in counts.elements())
+    if lone := [label for label in classes if sizes[label] == 1]:
+        notes.append(f"classes with a single {unit}, which may be misspelt: {examples(lone)}")
     number = {label: index for index, label in enumerate(classes)}
     return classes, np.array([number[spelling[item.label]] if item.label else UNLABELLED for item in items])
 
@@ -173,10 +176,10 @@ def _split_notes(name: str, items: list[Item], fold: Fold) -> list[str]:
         raise InputError(f"{name}: the groups {examples(shared)} are in both train and test; keep each on one side")
     notes = []
     if shared := sorted({item.session for item in train} & {item.session for item in test} - {""}):
-        notes.append(f"the table's split has {len(shared):,} sessions on both sides ({examples(shared)})")
+        notes.append(f"sessions on both sides of the table's split: {len(shared):,} ({examples(shared)})")
     learned = {item.texts for item in train}
     if num_repeated := sum(item.texts in learned for item in test):
-        notes.append(f"{num_repeated:,} test texts are also among the table's training rows")
+        notes.append(f"test texts that are also among the table's training rows: {num_repeated:,}")
     if unseen := sorted({folded(item.label) for item in test} - {folded(item.label) for item in train} - {""}):
         notes.append(f"the classes {examples(unseen)} have no training rows, so they are always missed")
     return notes
