@@ -38,7 +38,7 @@ class Pretrained:
     pooling: str
     """`mean`, `cls`, `max` or `lasttoken`, as sentence-transformers names them."""
     dense: list[dict[str, Any]]
-    """The configs of the sentence-transformers Dense modules that follow the pooling."""
+    """The configs of the sentence-transformers Dense modules that follow the pooling, each with `normalize_input`."""
 
 
 @dataclass(frozen=True)

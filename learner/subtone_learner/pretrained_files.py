@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,11 @@ class PretrainedFiles:
 
     def describe(self) -> Pretrained:
         config = {key: value for key, value in self._config.items() if key != "_name_or_path"}
-        dense = [self._read(folder / "config.json") for folder in self._folders("Dense")]
+        dense = [
+            self._read(folder / "config.json") | {"normalize_input": before == "Normalize"}
+            for (before, _), (kind, folder) in pairwise(self._modules)
+            if kind == "Dense"
+        ]
         for layer in dense:
             if layer.get("use_residual") or not layer["activation_function"].endswith(("Identity", "Tanh", "ReLU")):
                 raise unusable(self.name, "only plain Dense modules with no activation, Tanh or ReLU are supported")

@@ -18,7 +18,7 @@ from transformers.initialization import no_init_weights
 
 from subtone_learner.blueprint import Pretrained, Vocabulary
 from subtone_learner.config import ModelConfig
-from subtone_learner.devices import compute_dtype
+from subtone_learner.devices import compute_dtype, in_float32
 from subtone_learner.networks.encoder import Encoded, Encoder
 from subtone_learner.networks.packing import Packing
 from subtone_learner.networks.ragged import Layout, Tokens, Vectors
@@ -65,7 +65,8 @@ class PretrainedEncoder(Encoder):
         num_opening = len(self._vocabulary.opening)
         layout = Layout(read.layout.lengths - num_opening, read.layout.device)
         after_opening = Vectors(read.at(layout.owners, layout.positions + num_opening), layout)
-        return Encoded(after_opening, self.dense(self._pool(read)).float()[:, None])
+        with in_float32(layout.device):
+            return Encoded(after_opening, self.dense(self._pool(read))[:, None])
 
     def word_vectors(self) -> Tensor:
         weight: Tensor = self.transformer.get_input_embeddings().weight
@@ -135,6 +136,11 @@ class PretrainedEncoder(Encoder):
         return layout.take(states.values, layout.starts + (0 if self.pooling == "cls" else layout.lengths - 1))
 
 
+class UnitLength(nn.Module):
+    def forward(self, vectors: Tensor) -> Tensor:
+        return nn.functional.normalize(vectors)
+
+
 def _build_transformer(values: dict[str, Any], weights: Path | None) -> Any:
     values = values | {"use_cache": False, "return_dict": True}
     config = transformers.AutoConfig.for_model(**values)
@@ -162,5 +168,7 @@ def _build_dense(configs: list[dict[str, Any]], weights: Path | None) -> nn.Sequ
         if weights is not None:
             stored = load_file(weights / f"dense{index}.safetensors")
             linear.load_state_dict({name.removeprefix("linear."): values for name, values in stored.items()})
+        if config["normalize_input"]:
+            layers.append(UnitLength())
         layers.extend([linear, getattr(nn, config["activation_function"].rpartition(".")[2])()])
     return layers

@@ -51,9 +51,9 @@ def test_other_architectures_train_on_the_states_that_they_are_loaded_with(tmp_p
     torch.testing.assert_close(trainer.networks.encoder(tokens).pooled, model.networks.encoder(tokens).pooled)
 
 
-def test_an_encoders_own_dense_layer_is_kept(tmp_path, tiny_encoder):
-    transformer, pooling, _ = SentenceTransformer(str(tiny_encoder), device="cpu")
-    SentenceTransformer(modules=[transformer, pooling, Dense(32, 24)]).save(
+def test_an_encoders_own_dense_and_normalising_layers_are_kept(tmp_path, tiny_encoder):
+    transformer, pooling, normalize = SentenceTransformer(str(tiny_encoder), device="cpu")
+    SentenceTransformer(modules=[transformer, pooling, Dense(32, 24), normalize, Dense(24, 20)]).save(
         str(tmp_path / "dense"), create_model_card=False
     )
     train(assert_step_0_is_untouched(tmp_path / "dense", tmp_path), 1)
