@@ -1,7 +1,7 @@
 """Scoring one model on labelled tables, beside its baselines."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,12 +58,14 @@ def evaluate(
     quick: bool = False,
     baselines: Sequence[Scorable] = (),
     lexicon: Sequence[str] = (),
+    progress: Callable[[str], object] = lambda _: None,
     **columns: Any,
 ) -> Evaluation:
     """Score `model` on the tables, or on its run's own. A run keeps the results, and gives them again at once.
 
     TF-IDF, the lexicon and the run's step 0 are scored beside it, and so are any further `baselines`. `quick` runs the
-    linear probe and few-shot alone. `columns` are settings such as `label_column` and `transcripts`.
+    linear probe and few-shot alone. `columns` are settings such as `label_column` and `transcripts`. `progress` is
+    told what is being done.
     """
     contender = find_contender(model)
     rivals = {each.name: each for each in map(find_contender, [*baselines, *SIMPLE_BASELINES])}
@@ -74,8 +76,8 @@ def evaluate(
     tasks = find_tasks([contender], tables, columns)
     # Records hold scores with the run's own lexicon.
     scorer = _Scorer(tasks, find_lexicon([contender], lexicon), quick, None if lexicon else run)
-    results = scorer.score(contender)
-    of_rivals = {name: scorer.score(rival) for name, rival in rivals.items()}
+    results = scorer.score(contender, progress)
+    of_rivals = {name: scorer.score(rival, progress) for name, rival in rivals.items()}
     reports = {
         task.name: TaskReport(
             unit=task.unit,
@@ -92,6 +94,7 @@ def evaluate(
     if run and contender.step is not None:
         _add_forgetting(reports, run, contender.step)
         if not quick:
+            progress("searching the training stream for the test texts")
             _add_overlap(reports, tasks, run, contender.step)
     return Evaluation(contender.name, contender.step, contender.id, reports)
 
@@ -103,14 +106,16 @@ class _Scorer:
         self._tasks, self._lexicon, self._run = tasks, lexicon, run
         self._protocols = list(QUICK if quick else PROTOCOLS)
 
-    def score(self, contender: Contender) -> dict[str, Results]:
+    def score(self, contender: Contender, progress: Callable[[str], object]) -> dict[str, Results]:
         is_of_run = contender.run.path == self._run.path if contender.run and self._run else not contender.snapshot
         run, model = (self._run if is_of_run and contender.id else None), contender.id or ""
         records = {task.name: find_record(run, model, task.digest) if run else None for task in self._tasks}
         usable = {name: each for name, each in records.items() if each and set(self._protocols) <= set(each.protocols)}
         if missing := [task for task in self._tasks if task.name not in usable]:
+            progress(f"encoding with {contender.name}")
             representation = contender.represent((text for task in missing for text in task.texts), self._lexicon)
             for task in missing:
+                progress(f"scoring {contender.name} on {task.name}")
                 results = representation.score(task, self._lexicon, self._protocols)
                 usable[task.name] = Record(model, contender.step, task.name, task.digest, self._protocols, results, 0)
         if run:

@@ -51,7 +51,8 @@ def _sources(folder: RunFolder) -> list[str]:
 
 def _read(sources: list[str], config: RunConfig) -> tuple[TrainingText, bool]:
     """The text, and whether reading again would find no more."""
-    parts, gaps, reachable = [fingerprints([])], [], []
+    parts, gaps = [fingerprints([])], []
+    reachable: list[str] = []
     for source in sources:
         try:
             reachable += resolve_sources(replace(config.stream, sources=(source,))).sources

@@ -1,5 +1,6 @@
 """`subtone evaluate`."""
 
+import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,9 +66,21 @@ def command(
     require_one_format(as_json, as_csv)
     columns = table_options.table_settings(context)
 
+    from rich.console import Console
+    from rich.text import Text
+
     from subtone.evaluation import evaluate
 
-    found = evaluate(model, *files or (), quick=quick, baselines=baseline or (), lexicon=lexicon or (), **columns)
+    with Console(stderr=True, quiet=not sys.stderr.isatty()).status("reading the tables") as status:
+        found = evaluate(
+            model,
+            *files or (),
+            quick=quick,
+            baselines=baseline or (),
+            lexicon=lexicon or (),
+            progress=lambda doing: status.update(Text(printable(doing))),
+            **columns,
+        )
     if as_json:
         print_json({"scores": found.scores, "baselines": found.baselines} | asdict(found))
     elif as_csv:

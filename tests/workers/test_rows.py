@@ -114,7 +114,7 @@ def test_a_bad_row_can_be_reported_without_losing_the_rest():
 
 
 def test_every_row_keeps_what_output_must_line_up_with():
-    assert len(read("text,label\na,b\n,\ntext,label\n", every_row=True)) == 3
+    assert len(read("text,label\na,b\n,\n  \ntext,label\n", every_row=True)) == 3
     assert len(read(workbook(A=[["text", "label"], ["a", "b"], [], ["c", "d"]]), "t.xlsx", every_row=True)) == 3
 
 

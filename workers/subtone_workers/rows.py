@@ -23,6 +23,9 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", *JSON_SUFFIXES)
 MAX_LINES_ABOVE_HEADER = 50
 MAX_CELL_CHARACTERS = 1 << 24
 
+_ONE_COLUMN = "\x1f"
+"""The delimiter of a file with one column, whose commas belong to the text."""
+
 
 class Row(NamedTuple):
     line: int
@@ -149,7 +152,7 @@ def _text_records(lines: Iterator[str], name: str, keys: Sequence[Column], on_ba
         if fitting:
             delimiter = max(fitting, key=lambda each: len(splits[each]))
             if len(splits[delimiter]) == 1:
-                delimiter = "\x1f"  # One column: its commas belong to the text.
+                delimiter = _ONE_COLUMN
             yield from _split(chain([line], lines), number, delimiter, name, on_bad_row)
             return
         tried += splits.values()
@@ -169,13 +172,14 @@ def _split(lines: Iterator[str], number: int, delimiter: str, name: str, on_bad_
             for cells in csv.reader(iter(next_line, ""), delimiter=delimiter, skipinitialspace=True, strict=True):
                 if delimiter == "\t" and len(taken) > 1 and any("\t" in cell for cell in cells):
                     raise csv.Error("a stray quote swallowed the rows below it")
-                yield number, cells
+                if len(cells) > 1 or delimiter == _ONE_COLUMN or taken[0].strip():
+                    yield number, cells
                 number += len(taken)
                 taken.clear()
             return
         except csv.Error:
             # Tab-separated files are often written with no quoting at all: there a quote is only a character.
-            if delimiter in "\t\x1f":
+            if delimiter in ("\t", _ONE_COLUMN):
                 yield number, taken[0].rstrip("\r\n").split(delimiter)
             else:
                 problem = 'a quote is not closed where its cell ends; write a quote inside a cell as ""'

@@ -24,8 +24,8 @@ def folder(tmp_path_factory):
     return folder
 
 
-def evaluator(folder, *tables, held_out="held_out.json"):
-    config = EvaluateConfig(tables=tuple(str(folder / table) for table in tables))
+def evaluator(folder, *tables, held_out="held_out.json", **settings):
+    config = EvaluateConfig(tables=tuple(str(folder / table) for table in tables), **settings)
     return Evaluator(config, folder / "lexicon.json", folder / held_out)
 
 
@@ -41,7 +41,7 @@ def test_every_task_gets_finite_scores_and_training_is_not_disturbed(folder):
 
 
 def test_the_full_protocol_adds_scores_and_changes_none(folder):
-    scoring = evaluator(folder, "moods.csv")
+    scoring = evaluator(folder, "moods.csv", quick_texts=100)
     quick, full = (scoring.score(folder / "3", full)["moods"] for full in (False, True))
     assert quick.items() < full.items() and {"knn_mean_recall", "codes_neural_weighted_f1"} <= set(full)
 

@@ -43,6 +43,13 @@ def test_a_model_may_train_only_on_rows_that_are_never_scored(table):
     assert labels == ["glad" if "love" in text else "cross" for text in texts]
 
 
+def test_a_table_without_a_split_cannot_be_both_trained_on_and_scored(table):
+    write_table(table, sentence_rows(split=False))
+    assert len(training_rows(str(table), EvaluateConfig())[0]) == 120
+    with pytest.raises(InputError, match="both trained on and scored"):
+        training_rows(str(table), EvaluateConfig(tables=(str(table),)))
+
+
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 11)), min_size=30), st.integers(2, 6), st.booleans())
 def test_cross_validation_scores_each_item_once_and_splits_no_group(pairs, num_folds, with_validation):
     labels, groups = np.array([*pairs, (0, 20), (0, 21), (0, 22)]).T

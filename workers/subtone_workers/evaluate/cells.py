@@ -69,10 +69,10 @@ class Table:
         )
 
     def split(self, row: Row) -> str:
-        value = self.get(row, "split")
-        if value and value.casefold() not in _SPLITS:
+        value = folded(self.get(row, "split"))
+        if value and value not in _SPLITS:
             raise self.error(row, f"the split is {value[:40]!r}; write train, validation or test")
-        return _SPLITS.get(value.casefold(), "")
+        return _SPLITS.get(value, "")
 
     def numbers(self, row: Row, column: str, cells: Sequence[str]) -> tuple[float, ...]:
         """The ratings among `cells`, without the missing ones."""

@@ -76,8 +76,9 @@ def fit_knn(train: Embedded, labels: Indices, num_classes: int) -> Predict:
     def predict(items: Embedded) -> Floats:
         neighbours = inherited[nearest(train.vectors, items.vectors, count)]
         counts = np.column_stack([(neighbours == label).sum(1) for label in range(num_classes)])
-        votes: Floats = items.mean_by_item(counts / np.maximum(sizes, 1))
-        return votes / votes.sum(1, keepdims=True)
+        votes = items.mean_by_item(counts / np.maximum(sizes, 1))
+        shares: Floats = votes / votes.sum(1, keepdims=True)
+        return shares
 
     return predict
 

@@ -1,7 +1,7 @@
 """Scores a run's snapshots on its tables and on the text held out of its stream."""
 
 import json
-import math
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,27 +26,28 @@ NUM_TRACKED_TEXTS = 256
 
 class Evaluator:
     def __init__(self, config: EvaluateConfig, lexicon_path: Path, held_out_path: Path) -> None:
-        self._tasks = [capped(task, config.quick_texts) for task in load_tasks(config, ranks_snapshots=True)]
+        self._whole_tasks = load_tasks(config, ranks_snapshots=True)
+        self._tasks = [capped(task, config.quick_texts) for task in self._whole_tasks]
         self._lexicon = Lexicon.load(lexicon_path)
         self._held_out_path = held_out_path
         self._last_codes: dict[str, tuple[int, NDArray[Any]]] = {}
 
     def score(self, snapshot: Path, full: bool = False) -> Scores:
-        """`full` adds the other protocols on the same rows, so that all of a run's scores stay comparable."""
+        """`full` adds the other protocols, on all rows. The quick scores rank snapshots, so they stay the same."""
         model = load_snapshot(snapshot, "cpu")
         runs: list[list[str]] = json.loads(self._held_out_path.read_bytes()) if self._held_out_path.exists() else []
         texts = {task.name: task.texts for task in self._tasks}
         scores: Scores = {}
         if any(runs):
             texts[HELD_OUT] = [text for run in runs for text in run][:NUM_TRACKED_TEXTS]
-            held_out = held_out_scores(model, runs, [self._lexicon.labels(run) for run in runs])
-            scores[HELD_OUT] = {metric: value for metric, value in held_out.items() if math.isfinite(value)}
+            scores[HELD_OUT] = held_out_scores(model, runs, [self._lexicon.labels(run) for run in runs])
         if not texts:
             return scores
-        representation = Representation.of_texts(model.represent, (text for own in texts.values() for text in own))
-        for task in self._tasks:
-            results = representation.score(task, self._lexicon, PROTOCOLS if full else QUICK)
-            scores[task.name] = flat_scores(results) if full else _brief(results)
+        wanted = chain(*texts.values(), *(task.texts for task in self._whole_tasks if full))
+        representation = Representation.of_texts(model.represent, wanted)
+        for task, whole in zip(self._tasks, self._whole_tasks, strict=True):
+            further = flat_scores(representation.score(whole, self._lexicon, PROTOCOLS)) if full else {}
+            scores[task.name] = further | _brief(representation.score(task, self._lexicon, QUICK))
         assert representation.codes
         for name, own in texts.items():
             scores[name] |= self._track_codes(name, model.step, representation.codes(own))

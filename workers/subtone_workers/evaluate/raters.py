@@ -13,7 +13,9 @@ FitRater = Callable[[Embedded, Floats], Rate]
 
 def fit_linear_rater(train: Embedded, ratings: Floats) -> Rate:
     """Ridge regression on the mean of a session's sentences, with the penalty chosen among the training sessions."""
-    ridge = RidgeCV(np.logspace(-2, 3, 11)).fit(train.pooled().astype(np.float64), ratings)
+    vectors = train.pooled().astype(np.float64)
+    # Leave-one-out needs a matrix decomposition, which is slow for the word counts of thousands of items.
+    ridge = RidgeCV(np.logspace(-2, 3, 11), cv=None if min(vectors.shape) <= 1500 else 3).fit(vectors, ratings)
     return lambda items: np.clip(ridge.predict(items.pooled()), ratings.min(), ratings.max())
 
 

@@ -34,6 +34,8 @@ def training_rows(path: str, config: EvaluateConfig) -> tuple[list[str], list[st
     task, *others = load_tasks(replace(config, tables=(path,)))
     if others:
         raise InputError(f"{path} rates several behaviours; choose one with evaluate.behaviours")
+    if task.validation is None and any(Path(table).resolve() == Path(path).resolve() for table in config.tables):
+        raise InputError(f"{path} would be both trained on and scored; give it a split column")
     usable = task.labelled & task.validation.train if task.validation else task.labelled
     rows = zip(task.items, task.labels, usable, strict=True)
     pairs = [(text, task.classes[label]) for item, label, is_usable in rows if is_usable for text in item.texts]
@@ -47,8 +49,8 @@ def _read(path: Path, config: EvaluateConfig) -> Iterable[Reading]:
         return [_with_text(Table(path, config, "text"))]
     except MissingColumnError as error:
         if config.transcripts is None:
-            fix = "as in --set evaluate.text_column=NAME; a table of ratings needs --transcripts"
-            raise InputError(f"{error}, {fix}") from error
+            fix = "columns are named as in --set evaluate.text_column=NAME, and ratings need --transcripts"
+            raise InputError(f"{error} ({fix})") from error
     return join_ratings(Table(path, config, "session"), Transcripts(config.transcripts, config), config.behaviours)
 
 

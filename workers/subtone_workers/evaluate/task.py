@@ -70,7 +70,7 @@ class Task:
 
     @property
     def labelled(self) -> Mask:
-        return np.not_equal(self.labels, UNLABELLED)
+        return self.labels > UNLABELLED
 
     @property
     def tested(self) -> Mask:
@@ -113,6 +113,8 @@ def build_task(reading: Reading, num_folds: int, ranks_snapshots: bool) -> Task:
             raise InputError(f"{name}: no labelled row has the split 'train'; add some, or remove the split column")
         folds, validation = given_split(labels, groups, splits)
         notes += _split_notes(name, usable, folds[0])
+        if "test" not in splits:
+            notes.append("there are no test rows, so the validation rows are tested")
     else:
         if groups.max() + 1 < 2 + ranks_snapshots:
             raise InputError(
