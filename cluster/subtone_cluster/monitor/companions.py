@@ -7,6 +7,7 @@ import importlib.util
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import Protocol
 
 from subtone_cluster.config import RunConfig
 from subtone_cluster.monitor.dashboard.child import dashboard_process
@@ -17,6 +18,12 @@ Notify = Callable[[str], None]
 
 _MIRROR_SECONDS = 0.2
 _TENSORBOARD_SECONDS = 2.0
+
+
+class Follower(Protocol):
+    def catch_up(self) -> object: ...
+
+    def close(self) -> None: ...
 
 
 @contextmanager
@@ -30,13 +37,13 @@ def companions(config: RunConfig, folder: RunFolder, notify: Notify) -> Iterator
             with _dispensable("TensorBoard's file", notify):
                 from subtone_cluster.monitor.tensorboard_files import TensorBoardFiles
 
-                files = stack.enter_context(closing(TensorBoardFiles(folder)))
-                stack.enter_context(_repeating("TensorBoard's file", files.catch_up, _TENSORBOARD_SECONDS, notify))
+                files = TensorBoardFiles(folder)
+                stack.enter_context(_following("TensorBoard's file", files, _TENSORBOARD_SECONDS, notify))
         if config.cluster.redis:
             from subtone_cluster.redis.mirror import Mirror
 
-            mirror = stack.enter_context(closing(Mirror(config.cluster.redis, folder, notify)))
-            stack.enter_context(_repeating("The Redis mirror", mirror.catch_up, _MIRROR_SECONDS, notify))
+            mirror = Mirror(config.cluster.redis, folder, notify)
+            stack.enter_context(_following("The Redis mirror", mirror, _MIRROR_SECONDS, notify))
         yield
 
 
@@ -49,15 +56,15 @@ def _dispensable(name: str, notify: Notify) -> Iterator[None]:
 
 
 @contextmanager
-def _repeating(name: str, work: Callable[[], None], seconds: float, notify: Notify) -> Iterator[None]:
-    """Do `work` in a thread at intervals, and once more at the end."""
+def _following(name: str, follower: Follower, seconds: float, notify: Notify) -> Iterator[None]:
+    """Let it catch up in a thread at intervals, and once more at the end."""
     ending = threading.Event()
 
     def repeat() -> None:
-        with _dispensable(name, notify):
+        with _dispensable(name, notify), closing(follower):
             while not ending.wait(seconds):
-                work()
-            work()
+                follower.catch_up()
+            follower.catch_up()
 
     thread = threading.Thread(target=repeat, name=name, daemon=True)
     thread.start()

@@ -30,12 +30,12 @@ def diagnose(state: RunState) -> Diagnosis:
         return Diagnosis("paused", "Paused: nothing is trained until the run is resumed.")
     waiting = recent_mean(state, "waiting_share") or 0.0
     if waiting > _WAITING_SHARE:
-        fix = "feed it more" if "seconds_behind" in state.metrics else "add workers with cluster.workers"
+        fix = "feed it more" + ("" if "seconds_behind" in state.metrics else " or, for files, raise cluster.workers")
         return Diagnosis("waiting_for_text", f"Waiting for text: the learner is idle {waiting:.0%} of the time; {fix}.")
     if (unscored := _num_unscored(state)) >= _UNSCORED_SNAPSHOTS:
         return Diagnosis(
             "evaluators_behind",
-            f"Evaluators are behind by {unscored} snapshots: raise cluster.evaluators or run.snapshot_seconds.",
+            f"Evaluators are behind by {unscored} snapshots: raise run.evaluation_share or cluster.evaluators.",
         )
     fix = "a GPU, more cores or a smaller model" if state.device == "cpu" else "larger batches or a smaller model"
     return Diagnosis("learner_bound", f"Learner-bound: text comes as fast as it is trained on; {fix} would help.")

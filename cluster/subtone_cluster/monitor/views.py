@@ -1,6 +1,5 @@
 """A run as JSON: what `subtone status --json` prints and the dashboard's API answers."""
 
-from dataclasses import asdict
 from typing import Any
 
 from subtone_cluster.journal.state import Event, RunState
@@ -45,7 +44,7 @@ def detail_view(state: RunState) -> dict[str, Any]:
         "budget": {key: state.launch.get(key) for key in ("steps", "minutes")},
         "launched_at": state.launch.get("time"),
         "tasks": list(state.tasks),
-        "snapshots": [asdict(each) | {"validation": state.validation_score(each)} for each in state.snapshots],
+        "snapshots": [vars(each) | {"validation": state.validation_score(each)} for each in state.snapshots],
         "baselines": dict(state.baselines),
         "changes": _only(changes, "time", "step", "name", "value"),
     }

@@ -9,9 +9,9 @@ class Keys:
         self.run_key = run_key
         """`NAME:RUN_ID`. It tells apart two runs of one name, and a run from a copy of its folder."""
         self.journal = f"subtone:run:{run_key}:journal"
-        """A stream. The entry `SEQ-0` holds that `event`, and the journal file's `offset` after it."""
+        """A stream of the newest events. The entry `SEQ-0` holds that `event`."""
         self.summary = f"subtone:run:{run_key}:summary"
-        """A hash: the summary file's `text`, and a `stamp` that changes with it."""
+        """A hash: the `text` of the run's state at one of those events, and a `stamp` that changes with it."""
         self.alive = f"subtone:run:{run_key}:alive"
         """Expires unless the launch keeps setting it."""
         self.commands = f"subtone:run:{run_key}:commands"

@@ -1,45 +1,49 @@
 """Copies a run's journal to Redis, and commands from Redis to the run's inbox.
 
-The mirror remembers nothing of what it sent. Each round it asks the server for its last event and goes on from there,
-so a server that comes back empty, stale or whole ends with every event once.
+Redis holds a summary of the run and its newest events, so it does not grow with the run. The mirror remembers nothing
+of what it sent. Each round it asks the server for its last event and goes on from there, so a server that comes back
+empty, stale or whole ends with each of those events once.
 """
 
 import contextlib
+import json
+import mmap
 import time
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
 import redis
 
 from subtone_cluster.commands import Command, post
-from subtone_cluster.journal.reader import JournalReader
+from subtone_cluster.journal.reader import SUMMARY_VERSION, JournalReader
 from subtone_cluster.redis.connection import connect, parameter
 from subtone_cluster.redis.keys import NAMES, Keys
 from subtone_cluster.run_folder import RunFolder
 from subtone_workers.stream.urls import without_password
 
-_EVENTS_PER_ROUND = 2000
+KEPT_EVENTS = 2000
+_EVENTS_PER_SUMMARY = 500
 _ALIVE_SECONDS = 15
 _LAST_TRY_SECONDS = 5.0
 
 
 class Mirror:
     def __init__(self, url: str, folder: RunFolder, notify: Callable[[str], None]) -> None:
-        state = JournalReader(folder).catch_up()
+        self._reader = JournalReader(folder)
+        state = self._reader.catch_up()
         self._client: Any = connect(url)
         self._folder, self._notify, self._server = folder, notify, without_password(url).partition("?")[0]
         self._name = (parameter(url, "run") or state.name).encode(errors="replace").decode()
         self._keys, self._launch = Keys(f"{self._name}:{state.run_id}"), state.launch["seq"]
+        self._hint = " (with the password added)" if without_password(url) != url else ""
         self._announced = self._is_down = False
 
     def catch_up(self) -> bool:
-        """One round. True if Redis then holds the whole journal."""
+        """One round. False if the server could not be used."""
         try:
             self._client.set(self._keys.alive, 1, ex=_ALIVE_SECONDS)
-            self._copy_summary()
-            is_whole = self._copy_events()
+            self._copy()
             self._register()
             self._take_commands()
         except redis.RedisError as error:
@@ -50,51 +54,47 @@ class Mirror:
         if self._is_down:
             self._notify(f"{self._server} is back.")
         self._is_down = False
-        return is_whole
+        return True
 
     def close(self) -> None:
         deadline = time.monotonic() + _LAST_TRY_SECONDS
-        while not (is_whole := self.catch_up()) and not (self._is_down and time.monotonic() > deadline):
-            time.sleep(0.2 if self._is_down else 0)
-        if is_whole:
+        while not self.catch_up() and time.monotonic() < deadline:
+            time.sleep(0.2)
+        if self._is_down:
+            self._notify(f"{self._server} lacks this run's last events. The next launch with --redis sends them.")
+        else:
             with contextlib.suppress(redis.RedisError):
                 self._client.unlink(self._keys.alive)
-        else:
-            self._notify(f"{self._server} lacks this run's last events. The next launch with --redis sends them.")
         self._client.close()
 
-    def _copy_summary(self) -> None:
-        if self._folder.summary.exists():
-            stamp = b"%d" % self._folder.summary.stat().st_mtime_ns
-            if self._client.hget(self._keys.summary, "stamp") != stamp:
-                self._client.hset(
-                    self._keys.summary, mapping={"stamp": stamp, "text": self._folder.summary.read_bytes()}
-                )
-
-    def _copy_events(self) -> bool:
-        seq, offset = self._position()
-        with self._folder.journal.open("rb") as file:
-            file.seek(offset)
-            lines = [line for line in islice(file, _EVENTS_PER_ROUND) if line.endswith(b"\n")]
-        batch = self._client.pipeline(transaction=True)
-        for line in lines:
-            seq, offset = seq + 1, offset + len(line)
-            batch.xadd(self._keys.journal, {"event": line[:-1], "offset": offset}, id=f"{seq}-0")
+    def _copy(self) -> None:
+        """In one transaction, so that a reader always finds a summary that the stream goes on from."""
+        keys, state = self._keys, self._reader.catch_up()
+        asked = self._client.pipeline().xlen(keys.journal).xrevrange(keys.journal, count=1).hget(keys.summary, "stamp")
+        length, newest, held_stamp = asked.execute()
+        entry, fields = newest[0] if newest else (b"0-0", {})
+        held_seq = int(entry.partition(b"-")[0])
+        lines = self._last_lines(1 + state.seq - held_seq)
+        goes_on = lines[:1] == [fields.get(b"event")] and length == min(held_seq, KEPT_EVENTS)
+        batch, stamp = self._client.pipeline(), b"%d %d" % (self._launch, state.seq // _EVENTS_PER_SUMMARY)
+        if not goes_on:
+            batch.unlink(keys.journal)
+        if not goes_on or stamp != held_stamp:
+            text = json.dumps({"version": SUMMARY_VERSION, "state": state.to_json()})
+            batch.hset(keys.summary, mapping={"stamp": stamp, "text": text})
+        lines = lines[1:] if goes_on else self._last_lines(KEPT_EVENTS)
+        for seq, line in enumerate(lines, 1 + state.seq - len(lines)):
+            batch.xadd(keys.journal, {"event": line}, id=f"{seq}-0", maxlen=KEPT_EVENTS, approximate=False)
         batch.execute()
-        return len(lines) < _EVENTS_PER_ROUND
 
-    def _position(self) -> tuple[int, int]:
-        """The last event in Redis, and the offset after it. A stream that is not the journal's start is deleted."""
-        key = self._keys.journal
-        length, newest = self._client.pipeline(transaction=True).xlen(key).xrevrange(key, count=1).execute()
-        for entry, fields in newest:
-            line, offset = fields.get(b"event", b"") + b"\n", int(fields.get(b"offset", 0))
-            with self._folder.journal.open("rb") as file:
-                file.seek(max(0, offset - len(line)))
-                if entry == b"%d-0" % length and file.read(len(line)) == line:
-                    return length, offset
-        self._client.unlink(key)
-        return 0, 0
+    def _last_lines(self, count: int) -> list[bytes]:
+        """Of the journal as far as it has been read, and no more than Redis keeps."""
+        with self._folder.journal.open("rb") as file:
+            start = end = self._reader.offset
+            with mmap.mmap(file.fileno(), end, access=mmap.ACCESS_READ) as journal:
+                for _ in range(min(count, KEPT_EVENTS, self._reader.state.seq)):
+                    start = journal.rfind(b"\n", 0, start - 1) + 1
+                return journal[start:end].splitlines()
 
     def _register(self) -> None:
         """A name passes to a new run only when the run that had it is no longer live."""
@@ -106,7 +106,7 @@ class Mirror:
         if not self._announced:
             self._announced = True
             location = f"{self._server}?run={quote(own if is_taken else self._name, safe=':')}"
-            self._notify(f"From any machine: subtone status '{location}'")
+            self._notify(f"From any machine: subtone status '{location}'{self._hint}")
 
     def _take_commands(self) -> None:
         for entry, fields in self._client.xrange(self._keys.commands, count=100):

@@ -17,7 +17,6 @@ from subtone_cluster.runs import Run
 from subtone_learner.errors import InputError, RunError
 from subtone_workers.stream.urls import without_password
 
-_EVENTS_PER_READ = 1000
 _OUTAGE_SECONDS = 20.0
 """How long a reader waits for a server that has stopped answering."""
 _RECOVERY_SECONDS = 2.0
@@ -79,23 +78,27 @@ class RedisRun(Run):
             time.sleep(_POLL_SECONDS)
 
     def _fold(self) -> None:
-        if not self._state.seq:
-            self._state = self._summary()
-        while True:
-            # From the last event folded, to see that it is still the same: a power cut can undo a journal's end.
-            entries = self._client.xrange(self._keys.journal, min=self._state.seq, count=_EVENTS_PER_READ)
-            events = [json.loads(fields[b"event"]) for _, fields in entries]
-            if events and events[0]["seq"] == self._state.seq and events.pop(0)["time"] != self._state.time:
-                self._state = RunState()
-                continue
-            if not events or events[0]["seq"] != self._state.seq + 1:
-                return  # after a gap, the mirror sends everything again
-            for event in events:
-                self._state.apply(event)
+        # A server that came back empty has no summary for a moment, and what is known of the run then stands.
+        if not self._fold_stream() and (text := self._client.hget(self._keys.summary, "text")):
+            self._state = self._parse(text)
+            self._fold_stream()
 
-    def _summary(self) -> RunState:
-        summary = json.loads(self._client.hget(self._keys.summary, "text") or "{}")
-        return RunState.from_json(summary["state"]) if summary.get("version") == SUMMARY_VERSION else RunState()
+    def _fold_stream(self) -> bool:
+        """False if the stream does not go on from the state: it has moved too far, or a power cut undid its end."""
+        state = self._state
+        entries = self._client.xrange(self._keys.journal, min=state.seq) if state.seq else []
+        events = [json.loads(fields[b"event"]) for _, fields in entries]
+        if not events or events[0]["time"] != state.time or events[-1]["seq"] != state.seq + len(events) - 1:
+            return False
+        for event in events[1:]:
+            state.apply(event)
+        return True
+
+    def _parse(self, text: bytes) -> RunState:
+        summary = json.loads(text)
+        if summary["version"] != SUMMARY_VERSION:
+            raise InputError(f"the run on {self._server} is mirrored by another version of Subtone: use that version")
+        return RunState.from_json(summary["state"])
 
     def _send(self) -> None:
         for command, sent_at in list(self._unanswered.items()):

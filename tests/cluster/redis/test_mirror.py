@@ -8,7 +8,7 @@ from subtone.cli.main import run
 from subtone_cluster.commands import Command, collect
 from subtone_cluster.journal.writer import Journal
 from subtone_cluster.redis.keys import Keys
-from subtone_cluster.redis.mirror import Mirror
+from subtone_cluster.redis.mirror import KEPT_EVENTS, Mirror
 from subtone_cluster.run_folder import RunFolder
 from subtone_cluster.runs import open_run
 from subtone_learner.errors import InputError
@@ -41,7 +41,7 @@ class Mirrored:
 def assert_every_event_once(server, folder):
     state = open_run(folder.path).state()
     entries = server.client.xrange(Keys(f"{state.name}:{state.run_id}").journal)
-    assert [fields[b"event"] for _, fields in entries] == folder.journal.read_bytes().splitlines()
+    assert [fields[b"event"] for _, fields in entries] == folder.journal.read_bytes().splitlines()[-KEPT_EVENTS:]
 
 
 def test_a_real_run_is_steered_through_redis_and_trains_through_its_outages(server, tmp_path, capsys):
@@ -88,8 +88,23 @@ def test_the_mirror_catches_up_after_an_outage_and_says_so_once(server, tmp_path
 def test_a_damaged_stream_is_sent_again(server, tmp_path, damage):
     mirrored = Mirrored(server, tmp_path)
     server.client.execute_command(*(Keys("run:0123").journal if each == "KEY" else each for each in damage))
-    mirrored.train(1) or mirrored.train(1)
+    mirrored.train(1)
+    mirrored.train(0)  # Redis refuses the id of a deleted entry, and the next round sees the gap
     assert_every_event_once(server, mirrored.folder)
+
+
+def test_redis_holds_only_the_summary_and_the_newest_events_of_a_long_run(server, tmp_path):
+    mirrored = Mirrored(server, tmp_path)
+    keeping_up, left_behind = open_run(server.url), open_run(server.url)
+    for num_events in (KEPT_EVENTS - 10, 1, 600, KEPT_EVENTS - 1, KEPT_EVENTS + 1, 7):
+        mirrored.train(num_events)
+        assert_every_event_once(server, mirrored.folder)
+        assert keeping_up.state() == mirrored.journal.state
+    assert left_behind.state() == open_run(server.url).state() == mirrored.journal.state
+    server.client.flushall()
+    mirrored.train(0)
+    assert_every_event_once(server, mirrored.folder)
+    assert open_run(server.url).state() == mirrored.journal.state
 
 
 def test_events_that_a_power_cut_took_from_the_journal_leave_the_mirror(server, tmp_path):
@@ -98,6 +113,7 @@ def test_events_that_a_power_cut_took_from_the_journal_leave_the_mirror(server, 
     mirrored.folder.journal.write_bytes(b"".join(mirrored.folder.journal.read_bytes().splitlines(True)[:3]))
     mirrored.journal = Journal(mirrored.folder)
     record_launch(mirrored.journal, host="rebooted")
+    mirrored.mirror = Mirror(server.url, mirrored.folder, print)
     mirrored.train(3)
     assert_every_event_once(server, mirrored.folder)
     assert reader.state().launch["host"] == "rebooted"
@@ -134,7 +150,7 @@ def test_a_name_stays_with_a_live_run_and_passes_on_after_it(server, tmp_path):
     first = Mirrored(server, tmp_path / "a", run_id="first")
     second = Mirrored(server, tmp_path / "b", run_id="second")
     assert open_run(f"{server.url}?run=run").state().run_id == "first"
-    assert second.notes[0].endswith("?run=run:second'")
+    assert second.notes[0].endswith("?run=run:second' (with the password added)")
     assert open_run(f"{server.url}?run=run:second").state().run_id == "second"
     first.mirror.close()
     second.train(1)
