@@ -22,7 +22,7 @@ from subtone_cluster.publishing import Publisher, open_store
 from subtone_cluster.ray.session import job_cluster, ray_session
 from subtone_cluster.run_folder import RunFolder
 from subtone_cluster.settings import Settings, build_config, store_settings, stored_settings
-from subtone_cluster.sources import resolve_sources, without_password
+from subtone_cluster.sources import is_live, resolve_sources, without_password
 from subtone_cluster.supervisor.crew import Crew
 from subtone_cluster.supervisor.signals import StopSignals
 from subtone_cluster.supervisor.supervisor import Supervisor
@@ -134,9 +134,9 @@ def _supervise(config: RunConfig, folder: RunFolder, journal: Journal, observer:
 
     def after_each_turn() -> None:
         nonlocal looked_at
-        if state.snapshots[-1:] != looked_at:  # a live stream may by now have given enough held-out text
+        if state.snapshots[-1:] != looked_at and is_live(config.stream):
             looked_at = state.snapshots[-1:]
-            freeze_held_out(config, folder)
+            freeze_held_out(config, folder)  # the stream may by now have given enough
         if publisher:
             publisher.update()
         observer.update(state)

@@ -41,6 +41,8 @@ class ProgressDisplay:
         self._console.print(printable(message), soft_wrap=True)
 
     def update(self, state: RunState) -> None:
+        if state.seq != self._announced:
+            self._announce(state)
         now = time.monotonic()
         phase = "paused" if state.state == "paused" else _PHASES.get(state.phase, "")
         if phase == self._shown_phase and now - self._shown_at < (
@@ -48,7 +50,6 @@ class ProgressDisplay:
         ):
             return
         self._shown_at, self._shown_phase = now, phase
-        self._announce(state)
         lines = [f"{duration(now - self._began)}  {phase or training_line(state)}", score_line(state)]
         if self._live:
             self._live.update(Text("\n".join(map(printable, lines))), refresh=True)
