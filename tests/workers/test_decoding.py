@@ -13,6 +13,17 @@ def test_usual_encodings_are_told_apart(encoding):
     assert decode(TEXT.encode(encoding)) == open_text(io.BytesIO(TEXT.encode(encoding))).read() == TEXT
 
 
+@pytest.mark.parametrize("text", ["My words;\n;\nword;score\ngood;0,5\nfed up;−1,0\n", "♪ ♪ ♪", "é", ""])
+def test_valid_utf_8_is_never_taken_for_something_else(text):
+    assert decode(text.encode()) == text
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex"])
+def test_an_unknown_encoding_is_refused(encoding):
+    with pytest.raises(InputError, match=encoding):
+        decode(b"Hello.", encoding)
+
+
 def test_a_character_cut_by_the_end_of_the_head_does_not_change_the_encoding():
     text = "a" * (HEAD_BYTES - 1) + "é and more"
     assert open_text(io.BytesIO(text.encode())).read() == text

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 from typing import IO, NoReturn
 
 from charset_normalizer import from_bytes
@@ -13,7 +14,9 @@ HEAD_BYTES = 1 << 20
 
 # Among all code pages, detection takes English with a few accents for Baltic or Central European text.
 _CANDIDATES = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF8)
+_NOT_ASCII = bytes(range(0x80, 0x100))
+_MAX_CHAOS = 0.2
 _FIX = "save it as UTF-8, or name its encoding in the `encoding` setting"
 
 
@@ -34,14 +37,23 @@ def open_text(
 
 def codec_for(head: bytes, encoding: str | None = None, is_whole: bool = True) -> str:
     """The codec for a file that starts with `head`, which may end inside a character unless it `is_whole`."""
-    if encoding is None:
-        if not is_whole:
-            head = head[:4] if head.startswith(_WIDE_MARKS) else head.rstrip(bytes(range(0x80, 0x100)))
-        match = from_bytes(head, cp_isolation=_CANDIDATES).best()
-        if match is None or "\0" in str(match)[:100]:
-            raise InputError(f"not text in UTF-8, UTF-16 or Windows-1252: {_FIX}")
-        encoding = match.encoding
+    encoding = encoding or _detect(head if is_whole or head.startswith(_MARKS) else head.rstrip(_NOT_ASCII))
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(f"there is no encoding {encoding!r}: use a Python codec's name, such as cp1251") from None
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+def _detect(head: bytes) -> str:
+    """The first candidate that fits. Windows-1252 fits nearly any bytes, so it must also look like text."""
+    head = next(filter(head.startswith, _MARKS), head)
+    matches = from_bytes(head, threshold=math.inf, cp_isolation=_CANDIDATES, preemptive_behaviour=False)
+    match = min(matches, key=lambda each: _CANDIDATES.index(each.encoding), default=None)
+    is_unmarked_utf_16 = head[:100].count(0) > 2
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS) or is_unmarked_utf_16:
+        raise InputError(f"not text in UTF-8, UTF-16 or Windows-1252: {_FIX}")
+    return match.encoding
 
 
 def _refuse(error: UnicodeError) -> NoReturn:

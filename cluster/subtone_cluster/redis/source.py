@@ -103,8 +103,9 @@ class RedisSource:
             exists, info, entries = transaction.execute(raise_on_error=False)
         if not exists:
             return {}, []
-        if isinstance(info, Exception):
-            raise info
+        for answer in (info, entries):
+            if isinstance(answer, Exception):
+                raise answer
         return info, entries
 
     def _advance(self, info: dict[str, Any], entries: list[tuple[bytes, dict[bytes, bytes]]]) -> Passage | None:
@@ -141,7 +142,7 @@ class RedisSource:
         dropped: Counter[str] = Counter()
         num_taken = 0
         for _, fields in entries:
-            if len(sentences) >= PASSAGE_SENTENCES:
+            if len(sentences) >= 4 * PASSAGE_SENTENCES:  # Long entries. The rest are fetched again.
                 break
             num_taken += 1
             text, session, speaker = (fields.get(key.encode(), b"").decode(errors="replace") for key in keys)

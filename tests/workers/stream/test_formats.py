@@ -207,6 +207,13 @@ def cues_of(path):
         return [cue for block in blocks for cue in block.cues]
 
 
+def test_tokenised_opus_reads_as_it_was_written(tmp_path):
+    tokens = """I do n't know , I' m just slippin ' by ... " Get ' em ! " ( It costs $ 5 . )"""
+    words = "".join(f"<w>{token}</w>" for token in tokens.split())
+    [cue] = cues_of(write(tmp_path / "a.xml", f"<document><s>{words}</s></document>"))
+    assert cue.text == """I don't know, I'm just slippin' by... "Get 'em!" (It costs $5.)"""
+
+
 def test_a_cue_that_is_a_number_is_speech(tmp_path):
     texts = ["How old are you?", "42", "And in\n1984", "7"]
     assert [cue.text for cue in cues_of(write(tmp_path / "a.srt", srt(texts)))] == texts

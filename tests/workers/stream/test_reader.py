@@ -213,7 +213,7 @@ BAD_FILES = {
     "a.xlsx": (b"text", "not a readable xlsx"),
     "a.xml": (b"<document><s>Cut", "not well-formed"),
     "a.json": (b'{"segments": [', "not valid JSON"),
-    "b.json": (b'{"segments": [{"start": 1}]}', "lacks its text"),
+    "b.json": (b'{"segments": [{"start": 1}]}', "no cues"),
     "c.json": (b'{"name": "settings"}', "no column 'text'"),
     "d.json": (b"[" * 100_000, "damaged"),
     "a.jsonl": (b"not json\n", "no cues"),
@@ -237,6 +237,22 @@ def test_a_bad_file_is_skipped_with_its_reason_and_reading_goes_on(tmp_path, nam
     [skip] = [skip for passage in passages for skip in passage.skipped]
     assert skip.source == str(path)
     assert reason in skip.reason
+
+
+@settings(max_examples=100)
+@given(name=st.sampled_from(["a.zip", "a.tar", "a.tgz", "a.srt", "a.csv", "a.json"]), random=st.randoms())
+def test_no_damage_to_a_file_ends_a_run(tmp_path_factory, name, random):
+    members = {"1.srt": srt(lines(3)).encode(), "2.csv": as_csv(lines(3, seed=1)).encode()}
+    archives = {
+        "a.zip": zip_of(members),
+        "a.tar": tar_of(members)[:2048],
+        "a.tgz": gzip.compress(tar_of(members), mtime=0),
+    }
+    data = bytearray(archives.get(name) or WRITERS[name[1:]](lines(3)).encode())
+    for _ in range(3):
+        data[random.randrange(len(data))] = random.randrange(256)
+    passages = read_all(write(tmp_path_factory.mktemp("damage") / name, data))
+    assert texts_of(passages) or reasons_of(passages) or passages[0].dropped
 
 
 def test_a_bad_member_or_an_oversized_one_costs_no_other(tmp_path, monkeypatch):

@@ -40,6 +40,8 @@ class _Followed:
     grows: bool
     stamp: Stamp | None = None
     changed_at: float = 0.0
+    has_changed: bool = False
+    """Since it was first seen."""
     is_queued: bool = False
     is_caught_up: bool = False
 
@@ -84,9 +86,8 @@ class FollowedFiles:
 
     def _poll(self) -> None:
         began = time.monotonic()
-        for name, followed in list(self._recent.items()):
-            if self._look_at(followed) > _RECENT_SECONDS:
-                del self._recent[name]
+        for followed in list(self._recent.values()):
+            self._look_at(followed)
         self._sweep_slice()
         now = time.monotonic()
         self._next_poll = now + max(POLL_SECONDS, _IDLE_PER_POLL * (now - began))
@@ -107,20 +108,20 @@ class FollowedFiles:
         self._files[file.name] = _Followed(shard, grows=can_grow(suffix) and not compression)
         return self._files[file.name]
 
-    def _look_at(self, followed: _Followed) -> float:
-        """Queue the file if there is something to read. Returns the seconds since it last changed."""
+    def _look_at(self, followed: _Followed) -> None:
+        """Queue the file if there is something to read."""
         stamp, now = followed.shard.file.stamp(), time.time()
         if stamp != followed.stamp:
-            is_new = followed.stamp is None and stamp is not None
-            followed.changed_at = min(now, stamp.modified_ns / 1e9) if is_new and stamp else now
+            followed.has_changed = followed.stamp is not None
+            followed.changed_at = min(now, stamp.modified_ns / 1e9) if stamp and not followed.has_changed else now
             followed.stamp, followed.is_caught_up = stamp, False
-        age = now - followed.changed_at
-        if age <= _RECENT_SECONDS:
+        if now - followed.changed_at <= (_RECENT_SECONDS if followed.has_changed else QUIET_SECONDS):
             self._recent[followed.shard.name] = followed
+        else:
+            self._recent.pop(followed.shard.name, None)
         if not followed.is_queued and (ending := self._ending(followed)):
             followed.is_queued = True
             self._queue.insert(0 if ending is Ending.GROWING else len(self._queue), followed)
-        return age
 
     def _ending(self, followed: _Followed) -> Ending | None:
         """How to read the file now, or None if there is nothing to read."""

@@ -1,9 +1,6 @@
 """A shard of a file: reads passages, each with the cursor from which exactly the next one follows."""
 
-import lzma
 import re
-import tarfile
-import zipfile
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -18,7 +15,7 @@ from subtone_workers.rows import MissingColumnError
 from subtone_workers.stream.config import StreamConfig
 from subtone_workers.stream.cues import Sentence
 from subtone_workers.stream.files.documents import Document, Share, list_documents
-from subtone_workers.stream.files.source_file import SourceFile, Stamp
+from subtone_workers.stream.files.source_file import SourceFile, Stamp, UnreachableError, shown
 from subtone_workers.stream.formats.base import Context
 from subtone_workers.stream.formats.blocks import ChangedError, Ending, read_blocks
 from subtone_workers.stream.formats.table import choose_format
@@ -30,10 +27,6 @@ OPENING_SENTENCES = 40
 
 _MAX_BLOCKS = 256
 """Ends a passage in a file that holds little but other columns."""
-_DAMAGE = (
-    *(InputError, OSError, EOFError, RecursionError, NotImplementedError, UnicodeError),
-    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
-)
 
 
 class Place(NamedTuple):
@@ -108,11 +101,11 @@ class FileShard:
             self.close()
             problem = "it was truncated, replaced or edited since it was last read, so it is read again from its start"
             step = _Step(Cursor(), self.file.name, "", [], {}, problem)
-        except _DAMAGE as error:
-            return self.give_up(_explain(error))
-        except BaseException:
+        except UnreachableError:
             self.close()
             raise
+        except Exception as error:
+            return self.give_up(_explain(error))
         return self._advance(step, may_repeat=ending is Ending.FINAL)
 
     def give_up(self, reason: str) -> Passage:
@@ -135,7 +128,8 @@ class FileShard:
         self.packed_cursor = msgpack.packb(self.cursor)
         opening = step.opening if may_repeat else ""
         origin = Origin(self.name, start, self.packed_cursor, step.document, opening, self.is_live)
-        return Passage(origin, step.sentences, step.dropped, (Skip(step.document, step.problem),) * bool(step.problem))
+        skipped = (Skip(step.document, shown(step.problem)),) if step.problem else ()
+        return Passage(origin, step.sentences, step.dropped, skipped)
 
     def _read_documents(self, cursor: Cursor, ending: Ending) -> Generator[_Step]:
         count = 0
@@ -168,7 +162,8 @@ def _read_document(
 
     def step(ended: bool, problem: str = "") -> _Step:
         nonlocal opening, sentences
-        taken, sentences = sentences + splitter.flush() if ended else sentences, []
+        taken = sentences + (splitter.flush() if ended else [])
+        sentences = []
         opening = opening or _hash_opening(taken)
         context.dropped.update(splitter.take_dropped())
         dropped = dict(+context.dropped)
@@ -188,7 +183,9 @@ def _read_document(
                 if not block.is_last and (len(sentences) >= PASSAGE_SENTENCES or num_blocks >= _MAX_BLOCKS):
                     yield step(ended=False)
                     num_blocks = 0
-    except _DAMAGE as error:
+    except (ChangedError, UnreachableError):
+        raise
+    except Exception as error:  # Libraries raise all kinds of errors for damaged files, and none may end a run.
         yield step(True, _with_extent(_explain(error), has_cues))
         return
     if ending is Ending.GROWING:
@@ -210,7 +207,7 @@ def _explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"it cannot be read: {error.strerror}"
-    return f"it is damaged, or not what its extension says ({error})"
+    return f"it is damaged, or not what its extension says ({type(error).__name__}: {error})"
 
 
 def _with_extent(reason: str, was_begun: bool) -> str:

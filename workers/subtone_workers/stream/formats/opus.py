@@ -10,8 +10,11 @@ from subtone_workers.stream.formats.base import Context, clock_seconds, read_tex
 from subtone_workers.stream.formats.xml_tree import parse_xml
 
 _CLITIC = r"(?:s|m|d|t|re|ve|ll|am|clock|mon)\b"
+_CLIPPED = r"(?:em|cause|til|bout)\b"
 _SPACE_OF_TOKENISING = re.compile(
-    rf" (?=[.,!?;:%)\]…]|n['’]t\b|['’] ?{_CLITIC}|['’](?: |$))|(?<=[(\[$¿¡]) |(?<=['’]) (?={_CLITIC})", re.IGNORECASE
+    rf" (?=[.,!?;:%)\]…]|n['’]t\b|['’] ?{_CLITIC}|['’](?: (?!{_CLIPPED})|$))"
+    rf"|(?<=[(\[$¿¡]) |(?<=['’]) (?={_CLITIC})|(?<=(?<!\S)['’]) (?={_CLIPPED})",
+    re.IGNORECASE,
 )
 _QUOTED = re.compile(r'" ([^"\n]*?) ?"')
 

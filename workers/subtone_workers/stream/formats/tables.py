@@ -40,6 +40,8 @@ class Delimited(LineFormat):
     line_closers = ()
 
     def feed(self, lines: list[str]) -> list[Cue]:
+        if not lines:
+            return []
         self.tail += "".join(line + "\n" for line in lines if line.strip(",;\t "))
         # A quote that is still open after so much text is a mistake, and the row reader may now say so.
         cues = self._parse(is_final=len(self.tail) > _MAX_TAIL_CHARACTERS)

@@ -20,20 +20,22 @@ def read_json(file: IO[bytes], context: Context) -> Iterator[Cue]:
         raise InputError(f"not valid JSON ({error})") from None
     match value:
         case {"segments": [*segments]} | {"transcription": [*segments]} | {"chunks": [*segments]}:
-            return (_cue(segment, context) for segment in segments)
+            return _cues(segments, context)
         case [{"text": str(), "start": int() | float()} as first, *_] if not find_column(first, SESSION_COLUMNS):
-            return (_cue(segment, context) for segment in value)
+            return _cues(value, context)
     return cues_of_json(json.dumps(value), context)
 
 
-def _cue(segment: Any, context: Context) -> Cue:
-    try:
-        if "offsets" in segment:
-            times = [segment["offsets"][key] / 1000 for key in ("from", "to")]
+def _cues(segments: list[Any], context: Context) -> Iterator[Cue]:
+    for segment in segments:
+        try:
+            if "offsets" in segment:
+                times = [segment["offsets"][key] / 1000 for key in ("from", "to")]
+            else:
+                times = segment.get("timestamp") or [segment.get("start"), segment.get("end")]
+            start, end = (None if time is None else float(time) for time in times)
+            text, speaker = segment["text"].strip(), str(segment.get("speaker") or "").strip()
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+            context.dropped["malformed segment"] += 1
         else:
-            times = segment.get("timestamp") or [segment.get("start"), segment.get("end")]
-        start, end = (None if time is None else float(time) for time in times)
-        text, speaker = segment["text"].strip(), str(segment.get("speaker") or "")
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(f"the segment {str(segment)[:60]} lacks its text, or its times in seconds") from None
-    return Cue(without_surrogates(text), context.name, without_surrogates(speaker), start, end or start)
+            yield Cue(without_surrogates(text), context.name, without_surrogates(speaker), start, end or start)
