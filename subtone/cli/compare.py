@@ -58,7 +58,9 @@ def _print(found: "Comparison") -> None:
             own = {name.removeprefix(prefix): value for name, value in scores.items() if name.startswith(prefix)}
             if "difference" in own:
                 low, high = own["difference_low"], own["difference_high"]
-                better = found.first if low > 0 else found.second if high < 0 else "not clear"
+                # The interval allows for groups, but is far too narrow on a handful of items.
+                is_clear = (low > 0 or high < 0) and own["permutation_p"] < 0.05
+                better = (found.first if low > 0 else found.second) if is_clear else "not clear"
                 pair, difference = (own["first_mean_recall"], own["second_mean_recall"]), own["difference"]
                 interval = f"{difference:+.3f} ({low:+.3f} to {high:+.3f})"
                 recalls.append((task, part, *pair, interval, f"{own['mcnemar_p']:.2g}", better))

@@ -120,6 +120,16 @@ def test_two_snapshots_are_compared_on_embeddings_and_codes(out, tmp_path, print
     assert "tfidf,lexicon,talks,difference," in printed("compare", "tfidf", "lexicon", talks, "--csv")
 
 
+def test_a_handful_of_rows_names_no_winner(tmp_path, printed):
+    rows = [row | {"split": "train" if i < 40 else "test"} for i, row in enumerate(sentence_rows(120))]
+    for count, verdict in ((4, "not clear"), (80, "tfidf")):
+        renamed = [
+            row | {"text": row["text"].replace("love", "xx").replace("hate", "yy")} for row in rows[: 40 + count]
+        ]
+        table = printed("compare", "lexicon", "tfidf", write_table(tmp_path / "t.csv", renamed))
+        assert table.splitlines()[1].strip().endswith(verdict)
+
+
 def test_any_function_from_texts_to_vectors_can_be_compared(moods):
     scores = compare(noise, knowing, moods).scores["moods"]
     assert scores["difference_high"] < 0 and scores["mcnemar_p"] < 0.001

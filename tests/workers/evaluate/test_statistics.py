@@ -13,7 +13,7 @@ from sklearn import metrics
 from subtone_workers.evaluate.agreement import agreement, krippendorff_alpha
 from subtone_workers.evaluate.metrics import class_metrics, confusion_matrix, mean_recall_interval
 from subtone_workers.evaluate.over_time import code_stability, forgetting
-from subtone_workers.evaluate.significance import mcnemar
+from subtone_workers.evaluate.significance import mcnemar, permutation_p
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4)), min_size=1))
@@ -55,6 +55,15 @@ def test_mcnemar_is_the_exact_two_sided_test():
     assert mcnemar(1, 7) == mcnemar(7, 1) == pytest.approx(2 * (1 + 8) / 2**8)
     assert mcnemar(0, 0) == mcnemar(5, 5) == 1
     assert mcnemar(540, 460) == pytest.approx(stats.chi2.sf(79**2 / 1000, 1), rel=0.02)
+
+
+def test_the_permutation_test_is_scipys_exact_one():
+    truth = np.array([0] * 8 + [1] * 3)
+    gains = np.array([1.0, 1, 1, -1, 0, 0, 1, 0, 1, 1, 0])
+    weighted = gains / np.bincount(truth)[truth]
+    expected = stats.permutation_test((weighted,), np.sum, permutation_type="samples", n_resamples=np.inf)
+    assert permutation_p(truth, gains) == pytest.approx(expected.pvalue, abs=0.01)
+    assert permutation_p(truth, gains * 0) == 1
 
 
 @given(st.lists(st.lists(st.sampled_from([1, 2, 3.5, 7, np.nan]), min_size=4, max_size=4)))

@@ -4,15 +4,28 @@ import numpy as np
 from scipy.stats import binomtest, mannwhitneyu
 
 from subtone_workers.evaluate.classifiers import CLASSIFIERS
+from subtone_workers.evaluate.features import Floats
+from subtone_workers.evaluate.folds import Indices, fixed_random
 from subtone_workers.evaluate.metrics import class_metrics, confusion_matrix, mean_recall_interval
 from subtone_workers.evaluate.protocols import predicted_ratings
 from subtone_workers.evaluate.raters import RATERS
 from subtone_workers.evaluate.trial import Trial
 
+NUM_PERMUTATIONS = 9999
+
 
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided p, from the counts of items that one model alone gets right."""
     return float(binomtest(only_first, only_first + only_second).pvalue) if only_first + only_second else 1.0
+
+
+def permutation_p(truth: Indices, gains: Floats) -> float:
+    """McNemar's question, asked of mean recall: could swapping the two models' answers at random differ as much?"""
+    _, classes, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+    disputed = np.bincount(classes[gains != 0], minlength=len(sizes))
+    swapped = 2 * fixed_random().binomial(disputed, 0.5, (NUM_PERMUTATIONS, len(sizes))) - disputed
+    as_large = np.abs(swapped @ (1 / sizes)) >= abs(np.bincount(classes, gains) @ (1 / sizes)) - 1e-12
+    return float((as_large.sum() + 1) / (NUM_PERMUTATIONS + 1))
 
 
 def compare_trials(first: Trial, second: Trial, classifier: str) -> dict[str, float]:
@@ -32,6 +45,7 @@ def compare_trials(first: Trial, second: Trial, classifier: str) -> dict[str, fl
         "only_first_right": only_first,
         "only_second_right": only_second,
         "mcnemar_p": mcnemar(only_first, only_second),
+        "permutation_p": permutation_p(truth, gains),
     } | _compare_ratings(first, second, classifier if classifier in RATERS else "linear")
 
 
