@@ -29,6 +29,7 @@ def said(cues, whole_rows=False):
         ("<i\n>Come home.</i>", ["Come home."]),
         ("{\\an8}{\\i1}Come\\Nhome.{note to self}", ["Come home."]),
         ("{y:i}Come<br/>home.", ["Come home."]),
+        ("\x1b[38;5;40mCome\x1b[0m home. [sighs]", ["Come home."]),
         ("<v Ann>Come<00:00:01.500><c.loud> home.</c>", ["Come home."]),
         ("Tom &amp; Ann&#39;s&nbsp;R&D, isn&amp;#39;t it?", ["Tom & Ann's R&D, isn't it?"]),
         ("\u200eCome\u00a0 ho\u00adme , now !", ["Come home, now!"]),

@@ -13,6 +13,7 @@ _TAG = re.compile(
 )
 _LINE_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
 _STYLE_CODE = re.compile(r"\{(?:\\|[a-zA-Z]:)[^{}]*\}")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _BRACES = re.compile(r"\{[^{}]*\}")
 _ENTITY = re.compile(r"&(?:amp;)?(#?\w{1,32};)")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
@@ -31,6 +32,8 @@ _I_FOR_L = re.compile(r"(?<=[a-zI]['’])II\b")
 
 def visible_lines(text: str, is_caption: bool) -> list[str]:
     """The non-empty lines, without tags, style codes and entities, and with single spaces."""
+    if "\x1b" in text:
+        text = _TERMINAL_COLOUR.sub("", text)
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape("&" + entity[1]) if _is_known(entity[1]) else entity[0], text)
     if "<" in text:
