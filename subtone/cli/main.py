@@ -1,6 +1,7 @@
 """The `subtone` command. Each subcommand is a module here, imported only when it is needed."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -75,4 +76,6 @@ def _complain(message: str, status: int) -> int:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a locale that lacks its letters
     sys.exit(run(sys.argv[1:]))

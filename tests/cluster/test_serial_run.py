@@ -11,7 +11,7 @@ import pytest
 from subtone.cli.main import run
 from subtone_cluster.runs import find_snapshot, open_run
 from subtone_learner.trainer import Diverged, Trainer
-from tests.launching import FEELINGS, SAMPLE, Launch, events, run_arguments
+from tests.launching import FEELINGS, SAMPLE, Launch, events, run_arguments, wait_until
 
 
 def train(out, *extra, **options):
@@ -136,3 +136,27 @@ def test_a_serial_run_imports_no_ray_zeromq_or_redis(tmp_path):
     subprocess.run(
         [sys.executable, "-c", program, *run_arguments(tmp_path / "run", "--serial", "--steps", 1)], check=True
     )
+
+
+def test_a_followed_folder_is_waited_for_trained_on_and_scored_as_it_fills(tmp_path):
+    out, source = tmp_path / "run", tmp_path / "calls"
+    source.mkdir()
+
+    def write(first, last):
+        with (source / "call.txt").open("a") as file:
+            file.writelines(f"Ann: I love number {number}.\n" for number in range(first, last))
+
+    def has_read(count):
+        return lambda state: (
+            sum(state.metrics.get(f"sentences_{kind}", 0) for kind in ("admitted", "held_out")) == count
+        )
+
+    with Launch(out, "--serial", "--follow", source=source, settings={"run.snapshot_seconds": 1}) as launch:
+        wait_until(lambda: "Waiting for 200 sentences" in launch.output)
+        write(0, 300)
+        launch.wait_for(has_read(300))
+        assert not launch.wait_for(lambda state: state.metrics.get("waiting_share", 0) > 0.5).snapshots[0].scores
+        write(300, 1500)
+        launch.wait_for(has_read(1500))
+        launch.wait_for(lambda state: "held_out" in state.snapshots[0].scores)
+        assert run(["stop", str(out)]) == launch.finish() == 0

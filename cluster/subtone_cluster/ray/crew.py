@@ -3,6 +3,7 @@
 import os
 import time
 import traceback
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ _WAIT_SECONDS = 0.1
 _IDLE_CHECK_SECONDS = 1.0
 _EVALUATOR_PATIENCE = 12
 _START_SECONDS = 120.0
+_MAX_DOUBLINGS = 4
 
 
 @dataclass
@@ -48,6 +50,7 @@ class RayCrew:
         self._actor_arguments = (config, folder, actor_environment)
         self._keys = Keys.generate()
         self._members: dict[tuple[str, int], _Member] = {}
+        self._hangs = Counter[tuple[str, int]]()
         self._training = True
         self.num_evaluators = config.cluster.evaluators
         self.cores_shared_with_evaluators = None if self._plan.learner_gpus else sum(node.cpus for node in nodes)
@@ -86,7 +89,8 @@ class RayCrew:
         for (role, index), member in self._members.items():
             if member.call in answered:
                 reports += self._take_answer(role, index, member)
-            elif member.call and self._has_hung(member):
+            elif member.call and self._has_hung(member, self._hangs[role, index]):
+                self._hangs[role, index] += 1
                 seconds = time.monotonic() - member.called_at
                 what = "gave no answer" if member.whereabouts else "was not placed and started"
                 return [*reports, death(role, index, f"it {what} in {seconds:.0f} s")]
@@ -149,8 +153,13 @@ class RayCrew:
         self._training &= not any(report["type"] == "done" for report in reports)
         return reports
 
-    def _has_hung(self, member: _Member) -> bool:
-        patience = self._cluster.hang_seconds * (_EVALUATOR_PATIENCE if member.job else 1)
+    def _has_hung(self, member: _Member, earlier_hangs: int) -> bool:
+        """Patience doubles, so that one who is only slow, as in seeking deep into a compressed file, gets through."""
+        patience: float = (
+            self._cluster.hang_seconds
+            * 2 ** min(earlier_hangs, _MAX_DOUBLINGS)
+            * (_EVALUATOR_PATIENCE if member.job else 1)
+        )
         if member.whereabouts is None:
             patience = max(patience, _START_SECONDS)
         return time.monotonic() - member.called_at > patience

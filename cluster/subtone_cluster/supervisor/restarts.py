@@ -6,7 +6,6 @@ from collections import defaultdict
 from subtone_learner.errors import RunError
 
 _WINDOW_SECONDS = 3600
-"""Long enough to catch an actor that hangs every time, and so dies only every few minutes."""
 
 
 class Restarts:
