@@ -90,7 +90,9 @@ class Classifier:
         if self.unit == "session" and Path(texts).expanduser().is_dir():
             results = sessions_of_transcripts(str(texts), config, self._by_speaker, self._predict)
             return write_results(self.model, results, out, progress)
-        file = TextFile(texts, config.text_column, config.encoding)
+        file = TextFile(texts, encoding=config.encoding)
+        if file.is_table or text_column or self.unit == "session":
+            file = replace(file, text_column=config.text_column, is_table=True)
         if self.unit == "session":
             keys = [config.session_column, *[config.speaker_column] * self._by_speaker]
             return write_results(

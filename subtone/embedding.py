@@ -13,7 +13,7 @@ def embed(
     texts: str | Path,
     out: str | Path | None,
     *,
-    text_column: str = "text",
+    text_column: str | None = None,
     encoding: str | None = None,
     device: str | None = None,
     progress: bool = False,
@@ -22,7 +22,7 @@ def embed(
 
     For texts in memory, use `subtone.load(model).encode(texts)`.
     """
-    file = TextFile(texts, text_column, encoding)
+    file = TextFile(texts, text_column or "text", encoding, is_table=text_column is not None)
     check_results_path(out, [texts])
     loaded = as_model(model, device)
     return annotate(loaded, file, out, lambda batch: {"embedding": loaded.encode(batch)}, progress)

@@ -20,8 +20,8 @@ tags:
 
 # Sentence embeddings that know affect
 
-Subtone adapted the encoder {encoder} to unlabelled dialogue for {step:,} steps. It learned to predict the next sentence
-and the affect that a word list gives each sentence.
+Subtone adapted the encoder {encoder} to unlabelled dialogue for {step:,} steps.
+Its loss mixes two tasks: predicting the next sentence, and the affect that a word list gives each sentence.
 
 | | |
 |---|---|
@@ -46,9 +46,9 @@ and the affect that a word list gives each sentence.
 _SCORES = """
 ## Scores
 
-Mean recall of a linear probe on the test rows of the run's tables, with its 95% interval.
+Mean recall of a linear probe on test rows of the run's tables, with its 95% interval.
 
-| task | starting encoder | this model |
+| task | step 0 | this model |
 |---|---|---|
 """
 

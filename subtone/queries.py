@@ -22,6 +22,8 @@ class SnapshotInfo:
     path: str | None
     """None once retention has deleted the files."""
     scores: Scores
+    validation: float | None
+    """The mean validation score over the run's tables, which chooses its best."""
     time: float
     best: bool
     """Whether it is its run's `@best`."""
@@ -133,6 +135,7 @@ def _read_run(location: str) -> RunRecord:
             step=each.step,
             path=None if each.removed else str(run.folder.snapshot(each.step)),
             scores={task: dict(metrics) for task, metrics in each.scores.items()},
+            validation=state.validation_score(each),
             time=each.time,
             best=each is best,
             pinned=each.step in pinned,

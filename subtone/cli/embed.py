@@ -1,11 +1,11 @@
 """`subtone embed`."""
 
 from subtone.cli.options import ModelArgument
+from subtone.cli.table_options import TextColumn
 from subtone.cli.text_options import (
     DeviceOption,
     EncodingOption,
     OutOption,
-    TextColumnOption,
     TextsArgument,
     report_written,
 )
@@ -15,7 +15,7 @@ def command(
     model: ModelArgument,
     texts: TextsArgument,
     out: OutOption = None,
-    text_column: TextColumnOption = "text",
+    text_column: TextColumn = None,
     encoding: EncodingOption = None,
     device: DeviceOption = None,
 ) -> None:

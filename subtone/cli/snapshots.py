@@ -8,18 +8,30 @@ from typer import Argument, Option
 
 from subtone.cli.listing import CsvOption, print_listing, require_one_format
 from subtone.cli.options import JsonOption
-from subtone.cli.output import print_json, printable
-from subtone.queries import SnapshotInfo, metric_names, pin, snapshots, task_names, unpin
+from subtone.cli.output import print_json, print_table, printable
+from subtone.queries import SnapshotInfo, headline_metric, metric_names, pin, snapshots, task_names, unpin
+from subtone_cluster.journal.state import HELD_OUT
 from subtone_cluster.runs import open_run
 from subtone_learner.errors import InputError
 
-_OVERVIEW = ("validation", "mean_recall", "forgetting", "next_sentence_loss", "lexicon_agreement")
-_OF_ONE_TASK = (
-    *("validation", "mean_recall", "mean_recall_low", "mean_recall_high", "few_shot_mean_recall", "codes_mean_recall"),
-    *("next_sentence_loss", "lexicon_agreement", "reconstruction_loss", "code_usage"),
-    *("forgetting", "texts_keeping_codes"),
-)
-"""What a table on the screen shows, of the many metrics that JSON and CSV hold."""
+_OF_ONE_TASK = {
+    "validation": "validation",
+    "mean_recall": "mean recall",
+    "mean_recall_low": "from",
+    "mean_recall_high": "to",
+    "few_shot_mean_recall": "few labels",
+    "codes_mean_recall": "by codes",
+    "next_sentence_loss": "next-sentence loss",
+    "lexicon_agreement": "lexicon agreement",
+    "reconstruction_loss": "reconstruction loss",
+    "code_usage": "code usage",
+    "forgetting": "forgetting",
+    "texts_keeping_codes": "same codes",
+}
+"""What fits a screen, of the many metrics that JSON and CSV hold, with each one's heading."""
+
+Columns = dict[str, list[float | None]]
+"""By heading, a value for each snapshot."""
 
 
 def command(
@@ -61,10 +73,14 @@ def command(
         print_json([vars(each) for each in found])
     elif as_csv:
         _print_everything(found)
-    elif found:
-        _print_overview(found, (metric,) if metric else _OF_ONE_TASK if task else _OVERVIEW, len(runs) > 1)
-    else:
+    elif not found:
         print("No snapshot to list.")
+    elif task or metric:
+        _print_table(found, _chosen_columns(found, metric), len(runs) > 1)
+    else:
+        _print_table(found, _overview_columns(found), len(runs) > 1)
+        if set(task_names(found)) - {HELD_OUT}:
+            print("\nA table's column is its mean recall on test rows. --task T shows more, and --json everything.")
 
 
 def _ask_for_every_protocol(location: str, step: int) -> None:
@@ -77,30 +93,39 @@ def _ask_for_every_protocol(location: str, step: int) -> None:
     run.steer("evaluate", str(step))
 
 
-def _columns(found: list[SnapshotInfo], wanted: tuple[str, ...] | None = None) -> list[tuple[str, str]]:
-    columns = []
+def _column(found: list[SnapshotInfo], task: str, metric: str) -> list[float | None]:
+    return [each.scores.get(task, {}).get(metric) for each in found]
+
+
+def _overview_columns(found: list[SnapshotInfo]) -> Columns:
+    columns: Columns = {"mean validation": [each.validation for each in found]}
     for task in task_names(found):
-        known = metric_names(found, task)
-        columns += [(task, metric) for metric in wanted or known if metric in known]
+        columns["held-out loss" if task == HELD_OUT else task] = _column(found, task, headline_metric(task))
     return columns
 
 
-def _scores(snapshot: SnapshotInfo, columns: list[tuple[str, str]]) -> list[float | None]:
-    return [snapshot.scores.get(task, {}).get(metric) for task, metric in columns]
+def _chosen_columns(found: list[SnapshotInfo], metric: str | None) -> Columns:
+    tasks = task_names(found)
+    if metric:
+        return {f"{task} {metric}": _column(found, task, metric) for task in tasks}
+    return {heading: _column(found, tasks[0], name) for name, heading in _OF_ONE_TASK.items()}
+
+
+def _print_table(found: list[SnapshotInfo], columns: Columns, name_runs: bool) -> None:
+    columns = {heading: values for heading, values in columns.items() if any(each is not None for each in values)}
+    rows = [
+        [each.run, each.step, *scores, _remarks(each)] for each, *scores in zip(found, *columns.values(), strict=True)
+    ]
+    first = 0 if name_runs else 1
+    print_table(["run", "step", *columns, ""][first:], [row[first:] for row in rows])
 
 
 def _print_everything(found: list[SnapshotInfo]) -> None:
-    fields, columns = ("run", "step", "path", "best", "pinned", "error"), _columns(found)
-    rows = [[*(getattr(each, field) for field in fields), *_scores(each, columns)] for each in found]
-    print_listing([*fields, *(f"{task}/{metric}" for task, metric in columns)], rows, as_csv=True)
-
-
-def _print_overview(found: list[SnapshotInfo], wanted: tuple[str, ...], name_runs: bool) -> None:
-    columns = _columns(found, wanted)
-    header = ["run", "step", *(f"{task} {metric}".replace("_", " ") for task, metric in columns), ""]
-    rows = [[each.run, each.step, *_scores(each, columns), _remarks(each)] for each in found]
-    first = 0 if name_runs else 1
-    print_listing(header[first:], [row[first:] for row in rows], as_csv=False)
+    fields = ("run", "step", "path", "best", "pinned", "error", "validation")
+    columns = {field: [getattr(each, field) for each in found] for field in fields}
+    for task in task_names(found):
+        columns |= {f"{task}/{metric}": _column(found, task, metric) for metric in metric_names(found, task)}
+    print_listing(list(columns), zip(*columns.values(), strict=True), as_csv=True)
 
 
 def _remarks(snapshot: SnapshotInfo) -> str:

@@ -7,8 +7,8 @@ from html import escape
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
 _DASHES = ("6 4", "2 3", "10 3 2 3", "1 6")
-_WIDTH, _HEIGHT = 480, 250
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 458, 12, 212
+_WIDTH, _HEIGHT = 400, 230
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 380, 12, 192
 _MAX_MARKED_POINTS = 60
 
 
@@ -26,7 +26,8 @@ class Estimate:
     name: str
     colour: str
     mean: float
-    error: float
+    error: float | None
+    remark: str
 
 
 class _Axis:
@@ -77,14 +78,16 @@ def line_chart(title: str, curves: Sequence[Curve], levels: Mapping[str, float] 
 
 
 def estimates_chart(title: str, estimates: Sequence[Estimate]) -> str:
-    """A row for each estimate: its name, and below it the mean with its error on either side."""
-    ends = [each.mean + sign * each.error for each in estimates for sign in (-1, 1)]
-    x, bottom = _Axis(ends, _LEFT, _RIGHT, least_gap=0.005), 44 * len(estimates) + 6
+    """A row for each estimate: its name and figures, and below them the mean with its error on either side."""
+    ends = [each.mean + sign * (each.error or 0) for each in estimates for sign in (-1, 1)]
+    x, bottom = _Axis(ends, _LEFT, _RIGHT, least_gap=0.005), 58 * len(estimates) + 6
     parts = [f'<path class="grid" d="M{at} 0V{bottom}"/>{_text(at, bottom + 17, label)}' for at, label in x.ticks()]
     for index, each in enumerate(estimates):
-        y, low, high = 44 * index + 33, x(each.mean - each.error), x(each.mean + each.error)
+        y, low, high = 58 * index + 46, x(ends[2 * index]), x(ends[2 * index + 1])
+        figure = f"{each.mean:.3f}" + ("" if each.error is None else f" ± {each.error:.3f}")
         parts += [
-            _text(_LEFT + 4, y - 14, f"{each.mean:.3f} ± {each.error:.3f}  {each.name}", "start"),
+            _text(_LEFT + 4, y - 28, each.name, "start"),
+            _text(_LEFT + 4, y - 13, f"{figure}  {each.remark}", "start"),
             f'<path class="line" stroke="{each.colour}" d="M{low} {y - 5}v10m0-5H{high}m0-5v10"/>',
             f'<circle cx="{x(each.mean)}" cy="{y}" r="4.5" fill="{each.colour}"/>',
         ]

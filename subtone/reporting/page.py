@@ -19,7 +19,7 @@ ABLATION_SNAPSHOTS = 5
 
 _OF_TABLES = {
     "mean_recall": "Mean recall on test rows",
-    "validation": "Validation score, which chooses the best",
+    "validation": "Validation score",
     "few_shot_mean_recall": "Mean recall with few labels",
     "no_lexicon_mean_recall": "Mean recall without lexicon words",
     "codes_mean_recall": "Mean recall from the codes",
@@ -150,10 +150,10 @@ def _ablation(runs: Sequence[_Shown], task: str) -> str:
     for run in runs:
         values = [own["mean_recall"] for each, own in run.scored(task, "mean_recall") if each.step]
         if values := values[-ABLATION_SNAPSHOTS:]:
-            error = stdev(values) / len(values) ** 0.5 if len(values) > 1 else 0.0
-            name = f"n = {len(values)}  {_condition(run.record)}  {run.record.name}"
-            estimates.append(Estimate(name, run.colour, fmean(values), error))
-    return estimates_chart("Ablation: mean recall and its standard error", estimates) if len(estimates) > 1 else ""
+            error = stdev(values) / len(values) ** 0.5 if len(values) > 1 else None
+            remark = f"n = {len(values)}  {_condition(run.record)}"
+            estimates.append(Estimate(run.record.name, run.colour, fmean(values), error, remark))
+    return estimates_chart("Ablation: mean recall ± standard error", estimates) if len(estimates) > 1 else ""
 
 
 def _condition(record: RunRecord) -> str:
@@ -164,7 +164,7 @@ def _condition(record: RunRecord) -> str:
     low, high = round(min(values), 2), round(max(values), 2)
     if low < high:
         return f"λ from {low:g} to {high:g}"
-    return f"λ = {low:g}" + {1: ", no affect task", 0: ", affect task alone"}.get(low, "")  # type: ignore[call-overload]
+    return f"λ = {low:g}" + {1.0: ", no affect task", 0.0: ", affect task alone"}.get(low, "")
 
 
 def _held_out_section(shown: Sequence[_Shown]) -> str:

@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from subtone.streaming.texts import Cells, TextFile
 from subtone.streaming.writers import Columns, Rows
@@ -24,6 +26,8 @@ def sessions_of_rows(
 
     A first reading counts each session's rows. In the second, a row is held only until its session is complete.
     """
+    if not (file.path and file.path.is_file()):
+        raise InputError("sessions are read twice, which a pipe does not allow: save them in a file")
     names = [column_key(name) for name in key_columns]
 
     def key_of(row: Cells) -> Key:
@@ -62,11 +66,16 @@ def sessions_of_rows(
             places.append(predicted[key])
         if rows:
             has_written = True
-            yield rows, {name: np.ma.concatenate([own[name][i : i + 1] for own, i in places]) for name in nothing}
+            yield rows, {name: _gathered(name, places) for name in nothing}
     if any(unread.values()):
         raise InputError(f"{file.source} changed while it was read: try again once it is complete")
     if not has_written:
         yield [], nothing
+
+
+def _gathered(name: str, places: list[tuple[Columns, int]]) -> NDArray[Any]:
+    values: NDArray[Any] = np.ma.concatenate([own[name][i : i + 1] for own, i in places])  # type: ignore[no-untyped-call]
+    return values
 
 
 def sessions_of_transcripts(

@@ -6,27 +6,30 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from io import BufferedReader
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from subtone_learner.errors import InputError
 from subtone_workers.decoding import open_text
-from subtone_workers.rows import TABLE_SUFFIXES, MissingColumnError, column_key, read_rows
+from subtone_workers.rows import JSON_SUFFIXES, TABLE_SUFFIXES, MissingColumnError, column_key, read_rows
 
 STANDARD_INPUT = "-"
 BATCH_ROWS = 2048
+_BATCH_CHARACTERS = 1 << 24
 
 Cells = dict[str, str]
 
 
 @dataclass
 class TextFile:
-    """A table, or plain text with a text on each line. Either may be gzipped. Standard input is plain text."""
+    """A table, or plain text with a text on each line. Either may be gzipped."""
 
     source: str | Path
     text_column: str = "text"
     encoding: str | None = None
+    is_table: bool = False
+    """Says so of a file whose suffix does not."""
 
     def __post_init__(self) -> None:
         self.text_key = column_key(self.text_column)
@@ -37,6 +40,13 @@ class TextFile:
         self._is_gzipped = self._name.lower().endswith(".gz")
         self._plain_name = self._name[:-3] if self._is_gzipped else self._name
         self._suffix = Path(self._plain_name).suffix.lower()
+        self.is_table |= self.text_key != "text" or self._suffix in (
+            *TABLE_SUFFIXES,
+            ".json",
+            ".xls",
+            ".ods",
+            ".numbers",
+        )
         if self.path and (self.path.is_dir() or not self.path.exists()):
             problem = "a folder" if self.path.is_dir() else "not there"
             raise InputError(f"{self._name} is {problem}: give a table, a text file, or - for standard input")
@@ -48,19 +58,25 @@ class TextFile:
 
     def rows(self, *other_columns: str) -> Iterator[Cells]:
         """Every row has `text_key`, which may be empty. `other_columns` must be in the header too."""
-        is_table = self._suffix in (*TABLE_SUFFIXES, ".json", ".xls", ".ods", ".numbers")
-        if other_columns and not is_table:
-            raise InputError(f"{self._name} is plain text: give a table with the column {other_columns[0]!r}")
         with self._opened() as (raw, file):
+            if not self.path and cast(BufferedReader, raw).peek(2).startswith(b'{"'):
+                self.is_table, self._suffix, self._plain_name = True, ".jsonl", "stdin.jsonl"
+            is_table = self.is_table or other_columns
             size = self.path.stat().st_size if self.path and self._suffix not in (".xlsx", ".parquet") else 0
             for number, cells in enumerate(self._table_rows(file, other_columns) if is_table else self._lines(file)):
                 if size and number % BATCH_ROWS == 0:
-                    self.share_read = raw.tell() / size
+                    self.share_read = 1.0 if raw.closed else raw.tell() / size
                 yield cells
 
     def batches(self, *other_columns: str) -> Iterator[list[Cells]]:
-        rows = self.rows(*other_columns)
-        while batch := list(islice(rows, BATCH_ROWS)):
+        batch, num_characters = [], 0
+        for row in self.rows(*other_columns):
+            batch.append(row)
+            num_characters += len(row[self.text_key])
+            if len(batch) == BATCH_ROWS or num_characters > _BATCH_CHARACTERS:
+                yield batch
+                batch, num_characters = [], 0
+        if batch:
             yield batch
 
     @contextmanager
@@ -79,13 +95,13 @@ class TextFile:
             raise InputError(f"{self._name}: {error}") from error
 
     def _table_rows(self, file: IO[bytes], other_columns: tuple[str, ...]) -> Iterator[Cells]:
-        num_blank = 0
+        num_blank, is_delimited = 0, self._suffix not in (*JSON_SUFFIXES, ".json", ".parquet")
         try:
             columns = [self.text_column, *other_columns]
             for row in read_rows(file, self._plain_name, columns, self.encoding, every_row=True):
                 cells = row.cells | {self.text_key: row.cells.get(self.text_key, "")}
                 # Spreadsheets leave empty rows below their data. Those between rows keep the output aligned.
-                could_be_padding = self._suffix == ".xlsx" or (self._suffix in (".csv", ".tsv") and len(cells) > 1)
+                could_be_padding = self._suffix == ".xlsx" or (is_delimited and len(cells) > 1)
                 if could_be_padding and not any(map(str.strip, cells.values())):
                     num_blank += 1
                     continue
@@ -93,4 +109,4 @@ class TextFile:
                 num_blank = 0
                 yield cells
         except MissingColumnError as error:
-            raise InputError(f"{error} (--text-column, --session-column)") from error
+            raise InputError(f"{error} (--text-column{', --session-column' if other_columns else ''})") from error

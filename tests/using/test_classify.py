@@ -1,18 +1,19 @@
 import csv
 import json
 import random
+import string
 
 import pytest
 
 import subtone
 
-WORDS = {"01": ["love", "happy", "good"], "NA": ["hate", "sad", "bad"]}
+WORDS = {"01": "love happy good love happy good", "NA": "hate sad bad hate sad bad"}
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 
 
 def line(label, seed):
-    return " ".join(random.Random(seed).choices(WORDS[label], k=6))
+    return f"{WORDS[label]} {random.Random(seed).choice(string.ascii_lowercase)}"
 
 
 def write_csv(path, rows):
@@ -58,6 +59,16 @@ def test_each_row_keeps_its_columns_as_text_that_no_spreadsheet_runs(model, snap
     assert "also an input" in subtone_says(
         "classify", snapshot, new, "--labels", sentences, "--out", sentences, status=2
     )
+
+
+def test_the_labelled_tables_column_names_do_not_bind_the_new_texts(snapshot, sentences, subtone_says):
+    sentences.write_text(sentences.read_text().replace("text,label", "Utterance,Emotion"))
+    options = ["--labels", sentences, "--text-column=utterance", "--label-column=emotion"]
+    sentences.with_name("new.txt").write_text(line("NA", 99))
+    sentences.with_name("new.csv").write_text("said\n" + line("NA", 99))
+    for name, *more in (["new.txt"], ["new.csv", "--input-column=said"]):
+        output = subtone_says("classify", snapshot, sentences.with_name(name), *options, *more)
+        assert json.loads(output)["predicted_label"] == "NA"
 
 
 def test_rows_marked_test_are_not_learned_from(model, tmp_path):

@@ -45,6 +45,7 @@ INPUTS = {
         as_csv(([text, ""] for text in ["Text", *TEXTS, "", ""]), delimiter=";").replace("Text;", "Text;note")
     ),
     "rows.jsonl": lambda path: path.write_text("".join(json.dumps({"text": text or None}) + "\n" for text in TEXTS)),
+    "array.json": lambda path: path.write_text(json.dumps([{"text": text} for text in TEXTS], indent=1)),
     "rows.parquet": lambda path: pyarrow.parquet.write_table(pyarrow.table({"text": [t or None for t in TEXTS]}), path),
     "sheet.xlsx": write_xlsx,
 }
@@ -92,9 +93,25 @@ def test_a_table_of_results_keeps_the_inputs_columns_and_names_the_snapshot(mode
     np.testing.assert_allclose([row["embedding"] for row in rows], model.encode(TEXTS), atol=1e-5)
 
 
-def test_standard_input_goes_to_standard_output(snapshot, subtone_says, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(LINES.encode())))
-    assert [json.loads(line)["text"] for line in subtone_says("embed", snapshot, "-").splitlines()] == TEXTS
+@pytest.mark.parametrize(
+    ("name", "options"), [("lines.txt", []), ("rows.jsonl", []), ("padded.csv", ["--text-column=text"])]
+)
+def test_standard_input_goes_to_standard_output(snapshot, tmp_path, subtone_says, monkeypatch, name, options):
+    INPUTS[name](tmp_path / name)
+    with (tmp_path / name).open() as file:
+        monkeypatch.setattr("sys.stdin", file)
+        output = subtone_says("embed", snapshot, "-", *options)
+    assert [json.loads(line)["text"] for line in output.splitlines()] == TEXTS
+
+
+def test_a_line_of_spaces_in_a_table_shifts_no_row(tmp_path):
+    (tmp_path / "in.csv").write_text("id,text\n1,a\n\n   \n2,b\n")
+    assert [row["text"] for row in TextFile(tmp_path / "in.csv").rows()] == ["a", "b"]
+
+
+def test_naming_a_column_makes_any_input_a_table(tmp_path):
+    (tmp_path / "saved.txt").write_text("id\tLine\n1\thello\n", "utf-16")
+    assert list(TextFile(tmp_path / "saved.txt", "line").rows()) == [{"id": "1", "line": "hello"}]
 
 
 def test_a_table_with_no_rows_gives_results_with_no_rows(model, tmp_path):

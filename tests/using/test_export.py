@@ -61,6 +61,15 @@ def test_other_encoders_poolings_and_dense_modules_carry_over(tmp_path, monkeypa
     np.testing.assert_allclose(Embedder(model)(*inputs).detach(), model.encode(TEXTS), atol=1e-5)
 
 
+def test_an_export_can_be_trained_on_and_exported_again(model, snapshot, tmp_path, monkeypatch):
+    pytest.importorskip("sentence_transformers")
+    config = tiny_config(subtone.export(snapshot, tmp_path / "first"))
+    untrained = model_of(tiny_trainer(tmp_path / "prepared", config), tmp_path / "snapshot")
+    np.testing.assert_allclose(untrained.encode(TEXTS), model.encode(TEXTS), atol=1e-5)
+    second = subtone.export(tmp_path / "snapshot", tmp_path / "second")
+    np.testing.assert_allclose(run_the_cards_example(second, monkeypatch), model.encode(TEXTS), atol=1e-5)
+
+
 def test_an_export_replaces_no_files_and_says_what_to_do_with_a_gru(snapshot, tmp_path, subtone_says):
     model_of(tiny_trainer(tmp_path / "prepared", tiny_config()), tmp_path / "gru")
     assert "already exists" in subtone_says("export", snapshot, "--out", tmp_path / "gru", status=2)

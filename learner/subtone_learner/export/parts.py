@@ -17,12 +17,15 @@ def max_length(model: Model) -> int:
     return vocabulary.max_text_tokens + len(vocabulary.opening) + len(vocabulary.closing)
 
 
+def padding_id(model: Model) -> int:
+    return int(encoder_of(model).transformer.config.pad_token_id or 0)
+
+
 def standalone_tokenizer(model: Model) -> Tokenizer:
     """One that strips, cuts and pads texts by itself, as Model.encode does around the snapshot's."""
     tokenizer = Tokenizer.from_str(model.codec.json)
     own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
     tokenizer.normalizer = normalizers.Sequence([normalizers.Strip(), *own])
     tokenizer.enable_truncation(max_length(model))
-    padding = encoder_of(model).transformer.config.pad_token_id or 0
-    tokenizer.enable_padding(pad_id=padding, pad_token=tokenizer.id_to_token(padding))
+    tokenizer.enable_padding(pad_id=padding_id(model), pad_token=tokenizer.id_to_token(padding_id(model)))
     return tokenizer

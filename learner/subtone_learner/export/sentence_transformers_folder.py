@@ -11,8 +11,9 @@ from typing import Any
 from safetensors.torch import save
 from torch import nn
 
-from subtone_learner.export.parts import encoder_of, max_length, standalone_tokenizer
+from subtone_learner.export.parts import encoder_of, max_length, padding_id, standalone_tokenizer
 from subtone_learner.model import Model
+from subtone_learner.networks.pretrained import UnitLength
 
 USAGE = """\
 from sentence_transformers import SentenceTransformer
@@ -25,19 +26,19 @@ _POOLING_KEYS = {"cls": "cls_token", "mean": "mean_tokens", "max": "max_tokens",
 
 Module = tuple[str, dict[str, Any], nn.Linear | None]
 """Its class, config and weights."""
+_NORMALIZE: Module = ("Normalize", {}, None)
 
 
 def write(model: Model, folder: Path) -> None:
     encoder = encoder_of(model)
     _write_transformer(model, folder)
     pooling = {f"pooling_mode_{key}": mode == encoder.pooling for mode, key in _POOLING_KEYS.items()}
-    normalize: Module = ("Normalize", {}, None)
     modules: list[Module] = [
         ("Pooling", {"word_embedding_dimension": encoder.state_width, **pooling}, None),
         *_dense_modules(encoder.dense),
-        normalize,
+        _NORMALIZE,
         *_dense_modules(model.networks.affect.as_dense_layers()),
-        normalize,
+        _NORMALIZE,
     ]
     listed = [("Transformer", "")]
     for index, (kind, config, linear) in enumerate(modules, 1):
@@ -69,7 +70,7 @@ def _write_transformer(model: Model, folder: Path) -> None:
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_max_length": max_length(model),
             "model_input_names": ["input_ids", "attention_mask"],
-            "pad_token": tokenizer.padding["pad_token"],
+            "pad_token": tokenizer.id_to_token(padding_id(model)),
         },
     )
     _write_json(folder / "sentence_bert_config.json", {"max_seq_length": max_length(model), "do_lower_case": False})
@@ -77,7 +78,9 @@ def _write_transformer(model: Model, folder: Path) -> None:
 
 def _dense_modules(layers: nn.Sequential) -> Iterator[Module]:
     for layer, following in zip(layers, [*layers, None][1:], strict=True):
-        if isinstance(layer, nn.Linear):
+        if isinstance(layer, UnitLength):
+            yield _NORMALIZE
+        elif isinstance(layer, nn.Linear):
             activation = nn.Identity if following is None or isinstance(following, nn.Linear) else type(following)
             config = {
                 "in_features": layer.in_features,
