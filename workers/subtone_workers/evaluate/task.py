@@ -74,7 +74,7 @@ class Task:
 
     @property
     def tested(self) -> Mask:
-        return np.any([fold.test for fold in self.folds], axis=0)
+        return np.asarray(np.any([fold.test for fold in self.folds], axis=0))
 
     @property
     def mean_ratings(self) -> NDArray[np.float64]:
