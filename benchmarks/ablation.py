@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-STEPS = {"paper": 600, "adapt": 400}
+STEPS = {"paper": 500, "adapt": 200}
 
 Scores = dict[str, tuple[float, float]]
 

@@ -101,7 +101,8 @@ class Model:
 
     def decode(self, codes: ArrayLike, temperature: float = 0.0, seed: int | None = None) -> list[str]:
         """The text that each row of `codes` stands for."""
-        return self._write(self._checked(codes), temperature, _generator(temperature, seed))
+        latents = self.networks.vqvae.latents_of(self._checked(codes))
+        return self._write(latents, temperature, _generator(temperature, seed))
 
     @torch.no_grad()
     def sample(self, n: int, label: str | None = None, temperature: float = 0.5, seed: int | None = None) -> list[str]:
@@ -113,8 +114,8 @@ class Model:
         if n < 0:
             raise InputError(f"cannot sample {n} texts: give 0 or more")
         condition, num_drafts = (0, 1) if label is None else (conditions[label], _DRAFTS_A_SAMPLE)
-        codes = vqvae.sample_codes(np.full(n * num_drafts, condition), self.manifest.model.max_tokens, generator)
-        drafts = self._write(codes, temperature, generator)
+        latents = vqvae.sample_latents(np.full(n * num_drafts, condition), self.manifest.model.max_tokens, generator)
+        drafts = self._write(latents, temperature, generator)
         if label is None:
             return drafts
         best = self._probability_of(label, drafts).reshape(n, num_drafts).argmax(1)
@@ -169,11 +170,10 @@ class Model:
         return Vectors(layout.put(sets[given]), layout)
 
     @torch.no_grad()
-    def _write(self, codes: Vectors, temperature: float, generator: torch.Generator) -> list[str]:
-        vqvae, written = self.networks.vqvae, []
-        for rows in _in_batches(len(codes)):
-            latents = vqvae.latents_of(codes.select(rows))
-            written += vqvae.decoder.write(latents, self.manifest.model.max_tokens, temperature, generator)
+    def _write(self, latents: Vectors, temperature: float, generator: torch.Generator) -> list[str]:
+        decoder, written = self.networks.vqvae.decoder, []
+        for rows in _in_batches(len(latents)):
+            written += decoder.write(latents.select(rows), self.manifest.model.max_tokens, temperature, generator)
         return self.codec.decode(written)
 
 

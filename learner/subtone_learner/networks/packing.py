@@ -13,6 +13,9 @@ from subtone_learner.networks.ragged import Indices, Layout
 _ROW_LENGTH = 64
 """Rows are a multiple of this long. Few shapes then recur, and compiled kernels are reused."""
 
+_UNSEEN = -1e4
+"""Padding may see nothing at all. With a far lower score, a fused kernel's rounding would make its gradient NaN."""
+
 
 class Packing:
     """Gives each sentence a slot of the stated length. A layout's sentences may be shorter than their slots."""
@@ -47,7 +50,7 @@ class Packing:
         sees = (
             self.grid(queries.owners, queries, -1)[:, None, :, None] == self.grid(keys.owners, keys, -1)[:, None, None]
         )
-        return torch.where(sees.tril() if causal else sees, 0.0, -1e9)
+        return torch.where(sees.tril() if causal else sees, 0.0, _UNSEEN)
 
     def _places(self, layout: Layout) -> Indices:
         return self._offsets[layout.owners] + layout.positions

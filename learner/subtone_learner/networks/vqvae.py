@@ -19,9 +19,9 @@ from subtone_learner.networks.standardiser import Standardiser
 from subtone_learner.networks.transformer import Transformer
 
 ANY = "any"
-"""The prior's condition for a text of whatever class."""
+"""The condition of a text of whatever class."""
 
-_UNCONDITIONED_SHARE = 0.25
+_CONDITIONED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class VqVae(nn.Module):
         self.to_pooled = nn.Linear(config.width, encoder.pooled_width) if config.vector_weight else None
         self.prior = CodePrior(config)
         self.condition_names = (ANY, "neutral", *manifest.categories, *manifest.classes)
-        self.conditions = nn.Embedding(2 + len(manifest.categories), config.width)
+        self.conditions = nn.Embedding(1 + len(manifest.categories), config.width)
         self.classifier = Classifier(config.width, len(manifest.classes)) if manifest.classes else None
 
     def encode(self, tokens: Tokens, encoded: Encoded, commitment: float = 0.0) -> Coded:
@@ -85,7 +85,9 @@ class VqVae(nn.Module):
     ) -> dict[str, Tensor]:
         """The first sentences are the stream's, with the lexicon's `labels`. The rest have a table's `classes`."""
         coded = self.encode(tokens, encoded, config.commitment)
-        reconstruction = self.decoder.losses(tokens, coded.latents).mean()
+        named = tokens.layout.put(np.concatenate([labels + 2, classes + 1 + self.conditions.num_embeddings]))
+        conditions = self._condition_vectors(named * (torch.rand(len(named), device=named.device) < _CONDITIONED_SHARE))
+        reconstruction = self.decoder.losses(tokens, _told(coded.latents, conditions)).mean()
         losses = {"reconstruction_loss": reconstruction, "vq_loss": reconstruction + coded.bottleneck_loss}
         with in_float32(tokens.layout.device):
             latents = coded.latents.mean()
@@ -96,16 +98,22 @@ class VqVae(nn.Module):
                 scores = self.classifier.scores(latents[len(labels) :])
                 losses["classifier_loss"] = functional.cross_entropy(scores, tokens.layout.put(classes))
                 losses["vq_loss"] += config.labelled_weight * losses["classifier_loss"]
-        conditions = tokens.layout.put(np.concatenate([labels + 2, classes + self.conditions.num_embeddings]))
-        conditions = conditions * (torch.rand_like(conditions, dtype=torch.float32) > _UNCONDITIONED_SHARE)
-        losses["prior_loss"] = self.prior(coded.codes, self._condition_vectors(conditions))
+        losses["prior_loss"] = self.prior(coded.codes, conditions)
         return losses
 
-    def sample_codes(self, conditions: Indices, max_tokens: int, generator: torch.Generator) -> Vectors:
-        """`conditions` index `condition_names`."""
+    def sample_latents(self, conditions: Indices, max_tokens: int, generator: torch.Generator) -> Vectors:
+        """What the decoder is given for new texts. `conditions` index `condition_names`."""
         vectors = self._condition_vectors(to_device(conditions, self.conditions.weight.device))
-        return self.prior.sample(vectors, 1 if self.config.scope == "global" else max_tokens, 1.0, generator)
+        codes = self.prior.sample(vectors, 1 if self.config.scope == "global" else max_tokens, 1.0, generator)
+        return _told(self.latents_of(codes), vectors)
 
     def _condition_vectors(self, conditions: Tensor) -> Tensor:
+        """Zero for `ANY`, so that text is reconstructed from its codes alone."""
         tables = [self.conditions, self.classifier.conditions] if self.classifier else [self.conditions]
-        return functional.embedding(conditions, torch.cat([table.weight for table in tables]))
+        table = torch.cat([table.weight for table in tables])
+        return functional.embedding(conditions, functional.pad(table, (0, 0, 1, 0)))
+
+
+def _told(latents: Vectors, conditions: Tensor) -> Vectors:
+    """A few bytes of codes seldom carry a text's class, so the decoder is told it as well as the prior."""
+    return Vectors(latents.values + latents.layout.take(conditions, latents.layout.owners), latents.layout)

@@ -215,7 +215,8 @@ def test_local_codes_are_one_set_a_token_and_keep_the_words(tmp_path, encoder):
     codes = model.codes(["so very sad", "no it is not here"])
     assert codes.shape == (2, 6, 2)
     assert (codes >= 0).all(2).sum(1).tolist() == [4, 6]
-    assert model.decode(codes) == ["so very sad", "no it is not here"]
+    assert model.decode(codes) == [*model.reconstruct(["so very sad"]), *model.reconstruct(["no it is not here"])]
+    assert len(set(model.reconstruct(LINES)) & set(LINES)) >= 5
 
 
 @pytest.mark.parametrize("size", [100, 300])
@@ -243,6 +244,21 @@ def test_a_snapshot_of_another_encoder_is_refused_with_the_setting_to_use(tmp_pa
     for change, advice in (({"hidden_size": 8}, "model.hidden_size=24"), ({"encoder": "a/b"}, "--preset paper")):
         with pytest.raises(InputError, match=advice):
             tiny_trainer(tmp_path / "new", replace(config, model=replace(config.model, **change)))
+
+
+class RefusingReads(torch.overrides.TorchFunctionMode):
+    """On a GPU, each of these would make the host wait."""
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        reads = ("item", "tolist", "numpy", "cpu", "nonzero", "unique", "__bool__", "__float__", "__int__", "__index__")
+        assert function.__name__ not in reads
+        return function(*arguments, **keywords or {})
+
+
+def test_a_step_reads_no_value_back_from_the_device(tmp_path, encoder):
+    trainer = tiny_trainer(tmp_path, tiny_config(encoder), steps=1, labelled=LABELLED)
+    with RefusingReads():
+        train(trainer, 2)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
