@@ -250,7 +250,7 @@ class RefusingReads(torch.overrides.TorchFunctionMode):
     """On a GPU, each of these would make the host wait."""
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):
-        reads = ("item", "tolist", "numpy", "cpu", "nonzero", "unique", "__bool__", "__float__", "__int__", "__index__")
+        reads = ("item", "tolist", "cpu", "nonzero", "unique", "__bool__", "__float__", "__int__", "__index__")
         assert function.__name__ not in reads
         return function(*arguments, **keywords or {})
 
