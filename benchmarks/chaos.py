@@ -30,10 +30,11 @@ from subtone_learner.replay.store import Store
 from tests.launching import SUBTONE, TINY, Launch
 from tests.redis_server import RedisServer
 
-VICTIMS = {"worker": 35, "learner": 30, "evaluator": 15, "job": 20}
+VICTIMS = {"worker": 45, "learner": 30, "evaluator": 15, "job": 10}
 MAX_TOKENS = 50
 SETTINGS = {
     "model.max_tokens": MAX_TOKENS,
+    "train.batch_tokens": 2048,
     "cluster.workers": 2,
     "cluster.max_restarts": 1000,
     "replay.capacity_mb": 2000,  # nothing is evicted, so the buffer is a record of all that was admitted
@@ -105,7 +106,7 @@ def _writing_to(redis: RedisServer):
 
     def write() -> None:
         number = 0
-        while not done.wait(0.02):
+        while not done.wait(0.25):  # live text comes first, so more of it would keep the files waiting
             number += 1
             redis.client.xadd("chat", {"text": f"Line {number} makes me happy.", "session": number % 5})
 

@@ -28,6 +28,7 @@ TINY = {
     "vqvae.codebook_size": 8,
     "train.batch_tokens": 256,
     "train.learning_rate": 0.01,
+    "train.precision": "float32",
     "monitor.dashboard": False,
 }
 
