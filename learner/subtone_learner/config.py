@@ -59,7 +59,7 @@ class ModelConfig:
     """Dropout in the affect head."""
     neutral_class: bool = True
     """Whether a sentence that no category wins is a class of its own, or is left out of the affect classes' loss."""
-    affect_share: float = 1.0
+    affect_share: float = 0.7
     """The weight of the affect head's features in the embedding."""
 
     def __post_init__(self) -> None:
@@ -124,11 +124,11 @@ class TrainConfig:
     """Each model's gradient is clipped to this norm."""
     balance_classes: bool = True
     """Whether each affect class weighs the same in L2, however rare it is."""
-    feature_weight: float = 1.0
+    feature_weight: float = 4.0
     """The weight in L2 of predicting graded strengths, punctuation and what the lexicon words mean."""
     hidden_share: float = 0.5
     """The share of sentences whose lexicon words are hidden, so that affect is learned from their context."""
-    anchor_weight: float = 2.0
+    anchor_weight: float = 1.0
     """The weight of the loss that holds the pooled vector near the starting encoder's."""
     average_steps: int = 0
     """Snapshots hold the multitask model's weights averaged over up to this many recent steps (0: not averaged)."""

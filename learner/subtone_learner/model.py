@@ -39,7 +39,7 @@ class Model:
         self.step, self.id = manifest.step, manifest.id
         self.categories, self.classes = manifest.categories, manifest.classes
         self.dimension = networks.encoder.pooled_width
-        self.device = networks.affect.directions.device
+        self.device = next(networks.parameters()).device
 
     def __repr__(self) -> str:
         return f"Model(id={self.id!r}, step={self.step}, dimension={self.dimension})"

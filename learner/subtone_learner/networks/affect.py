@@ -12,11 +12,15 @@ from subtone_learner.config import ModelConfig, TrainConfig
 from subtone_learner.devices import in_float32
 from subtone_learner.examples import Examples
 from subtone_learner.networks.encoder import Encoded, Encoder
+from subtone_learner.networks.ragged import Tokens
 from subtone_learner.sentences import MARKS, NEUTRAL
 
 
 class AffectHead(nn.Module):
-    directions: Tensor
+    """Predicts a sentence's class, its grades (strengths and punctuation), and what its lexicon words mean.
+
+    The meaning tells anger from fear where the lexicon calls both negative, and is what joins the embedding.
+    """
 
     def __init__(self, config: ModelConfig, encoder: Encoder, num_categories: int) -> None:
         super().__init__()
@@ -26,12 +30,11 @@ class AffectHead(nn.Module):
         for inputs, outputs in pairwise((encoder.final_width, *config.head_sizes)):
             self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.head_dropout)])
         self.to_classes = nn.Linear(config.head_sizes[-1], num_categories + config.neutral_class)
+        self.to_grades = nn.Linear(config.head_sizes[-1], num_categories + len(MARKS))
+        self.to_meaning = nn.Linear(config.head_sizes[-1], encoder.pooled_width)
         # Starting from zero leaves the embedding at step 0 as the encoder gives it.
-        self.to_features = nn.Linear(config.head_sizes[-1], num_categories + len(MARKS) + encoder.word_width)
-        nn.init.zeros_(self.to_features.weight)
-        nn.init.zeros_(self.to_features.bias)
-        directions = nn.init.orthogonal_(torch.empty(self.to_features.out_features, encoder.pooled_width))
-        self.register_buffer("directions", directions)
+        for weight in (*self.to_grades.parameters(), *self.to_meaning.parameters()):
+            nn.init.zeros_(weight)
 
     def forward(self, encoded: Encoded) -> Tensor:
         hidden: Tensor = self.hidden(encoded.top * self._input_scale)
@@ -43,28 +46,7 @@ class AffectHead(nn.Module):
         return logits.softmax(1)[:, : self._num_categories]
 
     def embed(self, encoded: Encoded) -> Tensor:
-        features = self.to_features(self(encoded)) @ self.directions
-        return functional.normalize(encoded.pooled + self._config.affect_share * features)
-
-    def as_dense_layers(self) -> nn.Sequential:
-        """Plain Linear and ReLU layers that take a transformer's pooled vector to what `embed` normalises.
-
-        The unit vector itself rides along beside the head's units, lifted by 1 so that no ReLU cuts it.
-        """
-        identity = torch.eye(self.directions.shape[1], device=self.directions.device)
-        lift, layers = identity.new_ones(len(identity)), nn.Sequential()
-        first, *later = (layer for layer in self.hidden if isinstance(layer, nn.Linear))
-        layers.extend(
-            [_linear(torch.cat([identity, first.weight * self._input_scale]), torch.cat([lift, first.bias])), nn.ReLU()]
-        )
-        for layer in later:
-            layers.extend(
-                [_linear(torch.block_diag(identity, layer.weight), torch.cat([0 * lift, layer.bias])), nn.ReLU()]
-            )
-        spread = self._config.affect_share * self.directions.T
-        return layers.append(
-            _linear(torch.cat([identity, spread @ self.to_features.weight], 1), spread @ self.to_features.bias - lift)
-        )
+        return functional.normalize(encoded.pooled + self._config.affect_share * self.to_meaning(self(encoded)))
 
     def loss(self, encoded: Encoded, examples: Examples, encoder: Encoder, config: TrainConfig) -> Tensor:
         """A mean per sentence, and 0 if no sentence has a class."""
@@ -78,18 +60,32 @@ class AffectHead(nn.Module):
             hidden = self(encoded)
             losses = functional.cross_entropy(self.to_classes(hidden), put(classes), reduction="none")
             if config.feature_weight:
-                errors = (self.to_features(hidden) - _feature_targets(examples, encoder)).square().sum(1)
-                losses = losses + config.feature_weight * errors
+                grade_errors = self.to_grades(hidden) - put(examples.targets.clip(max=1))
+                meaning_errors = self.to_meaning(hidden) - _meaning_of(examples.lexicon_words, encoder)
+                losses = losses + config.feature_weight * torch.cat([grade_errors, meaning_errors], 1).square().sum(1)
             return losses @ put(weights)
 
+    def as_dense_layers(self) -> nn.Sequential:
+        """Plain Linear and ReLU layers that take a transformer's pooled vector to what `embed` normalises.
 
-def _feature_targets(examples: Examples, encoder: Encoder) -> Tensor:
-    """Each category's strength, the punctuation, and what the lexicon words mean, which tells fear from anger."""
-    words, layout = examples.lexicon_words, examples.lexicon_words.layout
+        The unit vector itself rides along beside the head's units, lifted by 1 so that no ReLU cuts it.
+        """
+        share, last = self._config.affect_share, self.to_meaning
+        identity, lift = torch.eye(last.out_features, device=last.bias.device), torch.ones_like(last.bias)
+        first, *later = (layer for layer in self.hidden if isinstance(layer, nn.Linear))
+        hidden = [(torch.cat([identity, first.weight * self._input_scale]), torch.cat([lift, first.bias]))]
+        hidden += [(torch.block_diag(identity, layer.weight), torch.cat([0 * lift, layer.bias])) for layer in later]
+        output = _linear(torch.cat([identity, share * last.weight], 1), share * last.bias - lift)
+        return nn.Sequential(*(part for weights in hidden for part in (_linear(*weights), nn.ReLU())), output)
+
+
+def _meaning_of(words: Tokens, encoder: Encoder) -> Tensor:
+    """(n, pooled_width), about unit length, and zero for a sentence with no such word."""
+    layout = words.layout
     meanings = (
         layout.sum(encoder.word_meanings(layout.put(words.ids))) / layout.put(layout.lengths.clip(1))[:, None].sqrt()
     )
-    return torch.cat([layout.put(examples.targets.clip(max=1)), meanings], 1)
+    return functional.pad(meanings, (0, encoder.pooled_width - meanings.shape[1]))
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:

@@ -42,7 +42,6 @@ class Encoder(nn.Module, ABC):
     state_width: int
     num_finals: int
     final_width: int
-    word_width: int
 
     @property
     def pooled_width(self) -> int:
@@ -54,7 +53,7 @@ class Encoder(nn.Module, ABC):
 
     @abstractmethod
     def word_vectors(self) -> Tensor:
-        """(vocabulary size, word_width)."""
+        """A row for each token id."""
 
     def begin_training(self) -> None:
         """Called once, when the weights are loaded and on their device."""

@@ -24,7 +24,7 @@ class GruEncoder(Encoder):
         super().__init__()
         size = config.hidden_size
         self.state_width = self.final_width = 2 * size
-        self.num_finals, self.word_width = config.num_layers, size
+        self.num_finals = config.num_layers
         self._closing = vocabulary.closing
         self.words = nn.Embedding(vocabulary.size + 1, size)
         self.gru = RaggedGru(size, size, config.num_layers, config.dropout, bidirectional=True)

@@ -41,7 +41,7 @@ class PretrainedEncoder(Encoder):
             raise unusable(config.encoder, first_line(error)) from error
         self.state_width = self.transformer.config.hidden_size
         self.final_width = pretrained.dense[-1]["out_features"] if pretrained.dense else self.state_width
-        self.num_finals, self.word_width = 1, self.word_vectors().shape[1]
+        self.num_finals = 1
         self._pad_id: int = getattr(self.transformer.config, "pad_token_id", None) or 0
         self._num_frozen = max(0, len(self._layers()) - config.trained_layers)
         self.requires_grad_(False)
