@@ -107,8 +107,7 @@ class _Scorer:
         self._protocols = list(QUICK if quick else PROTOCOLS)
 
     def score(self, contender: Contender, progress: Callable[[str], object]) -> dict[str, Results]:
-        is_of_run = contender.run.path == self._run.path if contender.run and self._run else not contender.snapshot
-        run, model = (self._run if is_of_run and contender.id else None), contender.id or ""
+        run, model = self._keeper_of(contender), contender.id or ""
         records = {task.name: find_record(run, model, task.digest) if run else None for task in self._tasks}
         usable = {name: each for name, each in records.items() if each and set(self._protocols) <= set(each.protocols)}
         if missing := [task for task in self._tasks if task.name not in usable]:
@@ -124,6 +123,11 @@ class _Scorer:
                 for name, record in usable.items():
                     write_record(run, replace(record, task=name, step=contender.step, time=time.time()))
         return {name: record.results for name, record in usable.items()}
+
+    def _keeper_of(self, contender: Contender) -> RunFolder | None:
+        """A run keeps the records of its own snapshots and of the simple baselines."""
+        is_own = contender.run and self._run and contender.run.path == self._run.path
+        return self._run if is_own or contender.id in SIMPLE_BASELINES else None
 
 
 def _add_forgetting(reports: dict[str, TaskReport], run: RunFolder, step: int) -> None:
