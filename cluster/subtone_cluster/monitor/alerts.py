@@ -1,5 +1,6 @@
 """Watches a run's events for signs of trouble. Each is raised once, and again only after it has passed."""
 
+from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
 
@@ -126,6 +127,6 @@ def _score(state: RunState, snapshot: Snapshot) -> float | None:
 
 
 def _noise(state: RunState, snapshot: Snapshot) -> float:
-    """Half the width of the scores' intervals: a small table's scores move more by chance."""
+    """How far two scores can differ by chance, from the width of one's interval."""
     scores = [snapshot.scores[task] for task in state.tasks]
-    return fmean(each.get("mean_recall_high", 0) - each.get("mean_recall_low", 0) for each in scores) / 2
+    return fmean(each.get("mean_recall_high", 0) - each.get("mean_recall_low", 0) for each in scores) / sqrt(2)

@@ -164,7 +164,7 @@ def test_a_falling_validation_score_is_raised_once_for_each_peak(scores, num_ale
 
 def test_a_fall_within_a_small_tables_noise_is_not_raised():
     run = Watched(["xed"])
-    run.score("xed", "validation", [0.5, 0.42, 0.42], mean_recall_low=0.4, mean_recall_high=0.6)
+    run.score("xed", "validation", [0.5, 0.38, 0.38], mean_recall_low=0.4, mean_recall_high=0.6)
     assert run.kinds == []
 
 

@@ -129,6 +129,10 @@ def test_overlaid_runs_follow_their_journals_through_a_rollback(page, monitor, t
     page.get_by_role("button", name="Validation").click()
     expect(steps).to_have_text(["0", "8", "4"])
 
+    page.get_by_role("button", name="All scores").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("mean_recall0.400")
+    page.get_by_role("button", name="Close").click()
+
     record_restore(first, 4)
     expect(keys_of(page, "Joint loss")).to_have_text("a6.000b42.000")
     expect(steps).to_have_text(["0", "4"])
