@@ -3,7 +3,6 @@
     python benchmarks/drift.py DATA OUT [--seeds 1 2 3] [--scenarios switch steady]
 
 switch    a followed file gets lines from films, then from Self-dialogue
-reverse   the same, the other way round
 resume    a run on the films is resumed on Self-dialogue
 steady    a followed file gets both, shuffled
 films     a followed file gets films alone
@@ -65,8 +64,7 @@ def stream(scenario, corpus, seed):
     chats = sessions(corpus / "self_dialogue.jsonl.gz", seed, SENTENCES_PER_HALF)
     if scenario == "steady":
         return list(chain(*random.Random(seed).sample(films + chats, len(films + chats)))), None
-    first, second = (films, chats) if scenario == "switch" else (chats, films)
-    return list(chain(*first, *second)), sum(map(len, first))
+    return list(chain(*films, *chats)), sum(map(len, films))
 
 
 def launch(source, out, seed, *options):
@@ -110,7 +108,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
-    scenarios = ["switch", "reverse", "resume", "steady", "films", "corpus"]
+    scenarios = ["switch", "resume", "steady", "films", "corpus"]
     parser.add_argument("--scenarios", nargs="+", choices=scenarios, default=scenarios)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -72,7 +72,7 @@ class Mirror:
         keys, state = self._keys, self._reader.catch_up()
         asked = self._client.pipeline().xlen(keys.journal).xrevrange(keys.journal, count=1).hget(keys.summary, "stamp")
         length, newest, held_stamp = asked.execute()
-        entry, fields = newest[0] if newest else (b"0-0", {})
+        entry, fields = newest[0] if newest else (b"0-0", {b"event": None})
         held_seq = int(entry.partition(b"-")[0])
         lines = self._last_lines(1 + state.seq - held_seq)
         goes_on = lines[:1] == [fields.get(b"event")] and length == min(held_seq, KEPT_EVENTS)
