@@ -7,9 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 from subtone.recorded import Record, read_records
-from subtone_cluster.journal.state import HELD_OUT, RunState, Scores
+from subtone_cluster.journal.state import RunState, Scores
 from subtone_cluster.runs import Run, open_run
 from subtone_learner.errors import InputError
+from subtone_workers.evaluate.config import HELD_OUT
 from subtone_workers.evaluate.over_time import forgetting
 
 _LOWER_IS_BETTER = ("loss", "error", "forgetting")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from subtone.cli.output import print_table, printable
 from subtone.cli.wording import duration
-from subtone_cluster.journal.state import HELD_OUT, RunState, Snapshot
+from subtone_cluster.journal.state import RunState, Snapshot
+from subtone_workers.evaluate.config import HELD_OUT
 
 _HELD_OUT_MEASURES = {
     "next_sentence_loss": ("next-sentence loss", -1),
@@ -57,9 +58,12 @@ def _rows(state: RunState, shown: list[Snapshot]) -> Iterator[list[object]]:
 
 def _print_next_steps(state: RunState, run: str) -> None:
     quoted = shlex.quote(run)
-    steps = [(f"subtone snapshots {quoted}", "every snapshot's scores")]
+    steps = [
+        (f"subtone monitor {quoted}", "the dashboard"),
+        (f"subtone snapshots {quoted}", "every snapshot's scores"),
+    ]
     if state.tasks:
-        steps.append((f"subtone compare {quoted}@0 {quoted} TABLE", "is the best one really better than step 0?"))
+        steps.append((f"subtone compare {quoted} {quoted}@0", "is the best one really better than step 0?"))
     else:
         steps.append((f"subtone evaluate {quoted} TABLE", "score it on your own labels"))
     steps.append((f"subtone embed {quoted} TEXTS --out vectors.npy", f"or in Python, subtone.load({run!r}).encode"))
@@ -67,4 +71,4 @@ def _print_next_steps(state: RunState, run: str) -> None:
     width = max(len(command) for command, _ in steps)
     for command, purpose in steps:
         print(printable(f"  {command:{width}}  # {purpose}"))
-    print("The same command resumes this run; with more --minutes or --steps it trains on.")
+    print("To train on, run the same `subtone run` command again, with more --minutes or --steps.")

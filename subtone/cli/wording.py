@@ -1,6 +1,7 @@
 """How a run's numbers are named and written, in the progress display, the summary and `status`."""
 
-from subtone_cluster.journal.state import HELD_OUT, RunState, Snapshot
+from subtone_cluster.journal.state import RunState, Snapshot
+from subtone_workers.evaluate.config import HELD_OUT
 
 _LOSSES = {"context_loss": "L1", "affect_loss": "L2", "vq_loss": "VQ-VAE"}
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from subtone.drafts import check_output, draft_of
 from subtone.queries import RunRecord, SnapshotInfo, read_runs
 from subtone.reporting.charts import COLOURS, Curve, Estimate, colour_key, estimates_chart, line_chart
-from subtone_cluster.journal.state import HELD_OUT
 from subtone_learner.errors import InputError
+from subtone_workers.evaluate.config import HELD_OUT
 
 ABLATION_SNAPSHOTS = 5
 

@@ -9,8 +9,6 @@ from subtone_learner.errors import InputError
 from subtone_learner.steering import STEERABLE
 
 JOURNAL_VERSION = 1
-HELD_OUT = "held_out"
-"""The task name of the scores on text withheld from the stream."""
 
 _MAX_LISTED = 500
 

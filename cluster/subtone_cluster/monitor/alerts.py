@@ -5,9 +5,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from subtone_cluster.journal.history import Point
-from subtone_cluster.journal.state import HELD_OUT, Event, RunState, Snapshot
+from subtone_cluster.journal.state import Event, RunState, Snapshot
 from subtone_cluster.monitor.config import MonitorConfig
 from subtone_cluster.monitor.drift import Drift
+from subtone_workers.evaluate.config import HELD_OUT
 
 _POINTS_RECALLED = 400
 _COLLAPSED_SHARE = 1 / 4

@@ -4,8 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Collection
 
-from subtone_cluster.journal.state import HELD_OUT, RunState, Snapshot
+from subtone_cluster.journal.state import RunState, Snapshot
 from subtone_cluster.roles.evaluator import Job
+from subtone_workers.evaluate.config import HELD_OUT
 
 _MAX_DEATHS_A_JOB = 3
 

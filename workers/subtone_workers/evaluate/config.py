@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from subtone_learner.errors import InputError
 
+HELD_OUT = "held_out"
+"""The task that every run has: text withheld from its own stream."""
+
 
 @dataclass(frozen=True)
 class EvaluateConfig:

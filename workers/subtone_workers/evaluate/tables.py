@@ -7,15 +7,12 @@ from pathlib import Path
 
 from subtone_learner.errors import InputError
 from subtone_workers.evaluate.cells import Table
-from subtone_workers.evaluate.config import EvaluateConfig
+from subtone_workers.evaluate.config import HELD_OUT, EvaluateConfig
 from subtone_workers.evaluate.iemocap import read_iemocap
 from subtone_workers.evaluate.ratings import join_ratings
 from subtone_workers.evaluate.task import Reading, Task, build_task, examples, folded
 from subtone_workers.evaluate.transcripts import Transcripts
 from subtone_workers.rows import MissingColumnError, Row
-
-HELD_OUT = "held_out"
-"""The task that every run has: text from its own stream."""
 
 
 def load_tasks(config: EvaluateConfig, ranks_snapshots: bool = False) -> list[Task]:
