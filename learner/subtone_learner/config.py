@@ -130,7 +130,7 @@ class TrainConfig:
     """The share of sentences whose lexicon words are hidden, so that affect is learned from their context."""
     anchor_weight: float = 1.0
     """The weight of the loss that holds the pooled vector near the starting encoder's."""
-    average_steps: int = 0
+    average_steps: int = 500
     """Snapshots hold the multitask model's weights averaged over up to this many recent steps (0: not averaged)."""
     vq_weight: float = 1.0
     """The VQ-VAE's weight, which scales its updates; at 0 it is not trained (steerable)."""
@@ -191,6 +191,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "feature_weight": 0.0,
             "hidden_share": 0.0,
             "anchor_weight": 0.0,
+            "average_steps": 0,
         },
     },
 }

@@ -11,6 +11,9 @@ from torch import Tensor, nn
 
 from subtone_learner.errors import InputError
 
+MIN_BFLOAT16_WIDTH = 128
+"""On a CPU, a narrower model loses more time to compiling kernels than they save, and holds them in memory."""
+
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     if name is None or name == "auto":
@@ -24,6 +27,10 @@ def choose_device(name: str | torch.device | None) -> torch.device:
             f"device {name} was asked for, but torch sees {torch.cuda.device_count()} GPUs: use auto or cpu"
         )
     return device
+
+
+def bfloat16_pays(device: torch.device, width: int) -> bool:
+    return has_bfloat16(device) and (device.type == "cuda" or width >= MIN_BFLOAT16_WIDTH)
 
 
 def has_bfloat16(device: torch.device) -> bool:

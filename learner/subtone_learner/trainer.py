@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from subtone_learner.blueprint import BLUEPRINT_FILE, ENCODER_FOLDER, START_FOLDER, Blueprint
 from subtone_learner.config import LearnerConfig
-from subtone_learner.devices import choose_device, has_bfloat16, keep_freed_memory
+from subtone_learner.devices import bfloat16_pays, choose_device, keep_freed_memory
 from subtone_learner.errors import RunError
 from subtone_learner.examples import Examples, make_examples
 from subtone_learner.labelled import LabelledTexts
@@ -55,7 +55,6 @@ class Trainer:
         self._seed = config.seed % 2**63
         self._steering = Steering(config.train)
         self._meter, self._delays = Meter(), Meter()
-        self._in_bfloat16 = config.train.precision == "auto" and has_bfloat16(self.device)
         self._failures = torch.zeros((), device=self.device)
 
         blueprint = Blueprint.from_json(json.loads((prepared / BLUEPRINT_FILE).read_bytes()))
@@ -75,6 +74,8 @@ class Trainer:
         self.networks.to(self.device).encoder.begin_training()
         self._start = self.networks.encoder.frozen_copy() if config.train.anchor_weight else None
         self._optimiser = Optimiser(self.networks, blueprint.pretrained is not None)
+        width = self.networks.encoder.state_width
+        self._in_bfloat16 = config.train.precision == "auto" and bfloat16_pays(self.device, width)
         self._averages: dict[str, Tensor] = {}
 
     @property

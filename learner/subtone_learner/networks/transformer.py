@@ -1,6 +1,7 @@
 """The small pre-norm transformer of the VQ-VAE and of the pooled vector's decoder."""
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from subtone_learner.config import HEAD_WIDTH
@@ -40,5 +41,4 @@ class _Layer(nn.Module):
         queries, keys, values = self.to_heads(rows).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         attended = attend(queries, keys, values, mask)
         rows = rows + self.from_heads(attended.transpose(1, 2).flatten(2))
-        change: Tensor = self.feed_forward(rows)
-        return rows + change
+        return torch.add(rows, self.feed_forward(rows))

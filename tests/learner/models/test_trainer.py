@@ -26,7 +26,8 @@ def unchanged(module, before):
 
 
 @pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_a_restored_trainer_goes_on_bit_for_bit(tmp_path, encoder, precision):
+def test_a_restored_trainer_goes_on_bit_for_bit(tmp_path, monkeypatch, encoder, precision):
+    monkeypatch.setattr("subtone_learner.devices.MIN_BFLOAT16_WIDTH", 0)
     settings = {"average_steps": 50, "precision": precision}
     config = tiny_config(encoder, train=settings, replay={"sampling": "prioritised"})
     first = tiny_trainer(tmp_path, config, steps=4, labelled=LABELLED)
