@@ -20,8 +20,9 @@ def printed_json(capsys, *arguments):
 
 def test_a_run_learns_is_scored_and_learns_on_when_resumed(tmp_path, capsys):
     out = tmp_path / "run"
-    for steps in (60, 200):
-        with Launch(out, "--eval", FEELINGS, "--steps", steps, settings={"cluster.workers": 2}) as launch:
+    for steps, count in ((60, 1), (200, 2)):
+        settings = {"cluster.workers": count, "cluster.evaluators": count}
+        with Launch(out, "--eval", FEELINGS, "--steps", steps, settings=settings) as launch:
             assert launch.finish() == 0, launch.output
         assert f"Finished at step {steps}" in launch.output
         assert re.search(r"next-sentence loss .* better", launch.output)
@@ -29,8 +30,10 @@ def test_a_run_learns_is_scored_and_learns_on_when_resumed(tmp_path, capsys):
         status = printed_json(capsys, "status", out)
         assert (status["state"], status["step"], status["lambda"]) == ("finished", steps, 0.5)
         assert status["pairs_trained"] > 0 and status["pairs_admitted"] > 0
-        assert sorted(actor["role"] for actor in status["actors"]) == ["evaluator", "learner", "worker", "worker"]
-        assert len({actor["pid"] for actor in status["actors"]}) == 4
+        assert sorted(actor["role"] for actor in status["actors"]) == sorted(
+            ["learner", *count * ["evaluator", "worker"]]
+        )
+        assert len({actor["pid"] for actor in status["actors"]}) == 1 + 2 * count
 
         snapshots = {each["step"]: each["scores"] for each in printed_json(capsys, "snapshots", out)}
         for loss in ("next_sentence_loss", "reconstruction_loss"):
@@ -56,6 +59,8 @@ def test_a_live_run_is_steered_and_every_way_of_ending_it_resumes(tmp_path, caps
         assert printed_json(capsys, "status", out)["lambda"] == 0.25
         assert run(["pause", str(out)]) == 0
         assert printed_json(capsys, "status", out)["state"] == "paused"
+        assert run(["evaluate", f"{out}@0", str(FEELINGS), "--quick"]) == 0
+        assert "feelings" in printed_json(capsys, "snapshots", out)[0]["scores"]
         assert run(["resume", str(out)]) == 0
         launch.signal_group(signal.SIGINT)
         assert launch.finish() == 0, launch.output
