@@ -19,7 +19,7 @@ class Sender:
         self._stream, self._worker = stream, worker
         self._epoch, self._sent, self._limit = b"", 0, 0
         self._posted_at, self._posted_exhausted = 0.0, False
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket = zmq.Socket[bytes](zmq.Context.instance(), zmq.DEALER)
         self._socket.curve_serverkey = keys.learner_public
         self._socket.curve_publickey, self._socket.curve_secretkey = keys.worker_public, keys.worker_secret
         self._socket.linger = 0
