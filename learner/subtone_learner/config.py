@@ -152,7 +152,8 @@ class TrainConfig:
             parse_schedule(self.lambda_schedule)
         except InputError as error:
             raise InputError(f"train.lambda_schedule: {error}") from None
-        _require_range("train", self, 0, 1, "learning_rate", "pretrained_rate_share", "hidden_share")
+        _require_range("train", self, 0, 1, "learning_rate", "pretrained_rate_share")
+        _require_range("train", self, 0, 0.9, "hidden_share")
         _require_range("train", self, 1, math.inf, "steady_steps", "labelled_batch")
         _require_range("train", self, 16, math.inf, "batch_tokens")
         _require_range("train", self, 0.001, math.inf, "max_gradient_norm")

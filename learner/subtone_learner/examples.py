@@ -16,6 +16,8 @@ class Examples:
     """What the decoders predict."""
     inputs: Tokens
     """What the encoder reads: the same, with some words hidden."""
+    whole: Indices
+    """The sentences with no word hidden."""
     firsts: Indices
     """The sentences that the next row follows. Each sentence is encoded once, as both a source and a target."""
     lexicon_words: Tokens
@@ -35,10 +37,12 @@ def make_examples(
     # A sentence with no lexicon word hides another one, or a hidden word would itself say "not neutral".
     hidden = sentences.lexicon_mask.copy()
     hidden[(layout.starts + rng.integers(layout.lengths))[num_hits == 0]] = True
-    hidden &= (rng.random(len(layout)) < hidden_share)[layout.owners]
+    is_hiding = rng.random(len(layout)) < hidden_share
+    hidden &= is_hiding[layout.owners]
     return Examples(
         tokens=Tokens(ids, layout),
         inputs=Tokens(np.where(hidden, hidden_id, ids), layout),
+        whole=np.flatnonzero(~is_hiding),
         firsts=np.flatnonzero(sentences.has_next),
         lexicon_words=Tokens(ids[sentences.lexicon_mask], Layout(num_hits, device)),
         labels=sentences.labels.astype(np.int64),

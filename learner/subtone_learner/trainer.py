@@ -167,12 +167,15 @@ class Trainer:
         return {name: values for name, values in named if values.requires_grad or not isinstance(values, nn.Parameter)}
 
     def _vq_losses(self, examples: Examples, encoded: Encoded, rng: np.random.Generator) -> dict[str, Tensor]:
-        config, tokens, classes = self._steering.config, examples.tokens, examples.labels[:0]
+        config, tokens, labels, classes = self._steering.config, examples.tokens, examples.labels, examples.labels[:0]
+        # The states of sentences with a hidden word would take codes that no real text ever gets.
+        if self._manifest.vqvae.reads == "encoder" and len(whole := examples.whole):
+            tokens, encoded, labels = tokens.select(whole), encoded.select(whole), labels[whole]
         if self._labelled is not None:
             labelled, classes = self._labelled.draw(config.labelled_batch, rng)
             with torch.no_grad():
                 tokens, encoded = tokens.join(labelled), encoded.join(self.networks.encoder(labelled))
-        return self.networks.vqvae.losses(tokens, encoded, examples.labels, classes, config)
+        return self.networks.vqvae.losses(tokens, encoded, labels, classes, config)
 
     @torch.no_grad()
     def _record(self, batch: Batch, examples: Examples, losses: MultitaskLosses, values: dict[str, Tensor]) -> None:

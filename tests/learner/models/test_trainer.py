@@ -179,6 +179,16 @@ def test_hiding_takes_lexicon_words_and_gives_no_class_away(tmp_path):
     assert examples.tokens.ids.tolist() == batch.sentences.tokens.tolist()
 
 
+def test_no_code_is_spent_on_sentences_with_a_hidden_word(tmp_path, tiny_encoder):
+    trainer = tiny_trainer(tmp_path, tiny_config(tiny_encoder, model={"trained_layers": 0}), ["so very sad"] * 40)
+    seen = []
+    trainer.networks.vqvae.from_states.register_forward_pre_hook(lambda _module, inputs: seen.append(inputs[0]))
+    train(trainer, 1)
+    by_sentence = seen[0].unflatten(0, (-1, 4))
+    assert len(by_sentence) > 5
+    torch.testing.assert_close(by_sentence, by_sentence[:1].expand_as(by_sentence), atol=1e-4, rtol=0)
+
+
 def test_a_labelled_table_trains_a_classifier_and_conditions_the_prior(tmp_path):
     model = model_of(tiny_trainer(tmp_path, tiny_config(), steps=100, labelled=LABELLED), tmp_path / "snapshot")
     assert [model.classes[index] for index in model.classify(LINES).argmax(1)] == LABELLED[1]
