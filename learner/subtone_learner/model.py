@@ -21,7 +21,7 @@ NO_CODE = -1
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 _WRITING_BATCH = 128
-_DRAFTS_A_SAMPLE = 6
+_DRAFTS_A_SAMPLE = 16
 """A sample of a class is the one of this many that the model itself finds most of that class."""
 
 
@@ -105,7 +105,7 @@ class Model:
         return self._write(latents, temperature, _generator(temperature, seed))
 
     @torch.no_grad()
-    def sample(self, n: int, label: str | None = None, temperature: float = 0.5, seed: int | None = None) -> list[str]:
+    def sample(self, n: int, label: str | None = None, temperature: float = 0.8, seed: int | None = None) -> list[str]:
         """New texts from the prior over codes. `label` is `neutral`, one of `categories` or one of `classes`."""
         generator, vqvae = _generator(temperature, seed), self.networks.vqvae
         conditions = {name: index for index, name in enumerate(vqvae.condition_names) if index}

@@ -32,7 +32,8 @@ class TextCodec:
         return Tokens.of([encoding.ids[:max_tokens] or blank for encoding in encodings], self._device)
 
     def decode(self, sentences: list[list[int]]) -> list[str]:
-        return [" ".join(text.split()) for text in self._tokenizer.decode_batch(sentences)]
+        # WordPiece leaves an apostrophe standing alone.
+        return [" ".join(text.split()).replace(" ' ", "'") for text in self._tokenizer.decode_batch(sentences)]
 
 
 def _beginning(text: object, index: int, max_tokens: int) -> str:

@@ -25,7 +25,7 @@ def command(
     label: Annotated[str | None, Option("--label", metavar="CLASS", help="Sample texts of this class.")] = None,
     temperature: Annotated[
         float | None,
-        Option("--temperature", metavar="T", help="0 takes the likeliest word. By default 0, or 0.5 for --sample."),
+        Option("--temperature", metavar="T", help="0 takes the likeliest word. By default 0, or 0.8 for --sample."),
     ] = None,
     seed: Annotated[int | None, Option("--seed", metavar="N", help="Makes sampling repeatable.")] = None,
     device: DeviceOption = None,

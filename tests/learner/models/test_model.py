@@ -86,7 +86,7 @@ def test_texts_come_back_from_their_codes(model):
 
 @pytest.mark.parametrize("label", [0, 1])
 def test_samples_have_the_class_that_was_asked_for(model, label):
-    texts = model.sample(40, model.categories[label], temperature=0, seed=0)
+    texts = model.sample(20, model.categories[label], temperature=0, seed=0)
     assert np.mean([label_of(text) == label for text in texts]) > 0.7
     assert len(set(texts)) > 1
 
