@@ -22,7 +22,8 @@ NO_CODE = -1
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
 _WRITING_BATCH = 128
 _DRAFTS_A_SAMPLE = 16
-"""A sample of a class is the one of this many that the model itself finds most of that class."""
+_SURE_ENOUGH = 0.9
+"""A sample of a class is the first draft that the model itself is this sure of, or else the likeliest."""
 
 
 class Representation(NamedTuple):
@@ -118,7 +119,7 @@ class Model:
         drafts = self._write(latents, temperature, generator)
         if label is None:
             return drafts
-        best = self._probability_of(label, drafts).reshape(n, num_drafts).argmax(1)
+        best = self._probability_of(label, drafts).clip(max=_SURE_ENOUGH).reshape(n, num_drafts).argmax(1)
         return [drafts[index * num_drafts + draft] for index, draft in enumerate(best)]
 
     def _probability_of(self, label: str, texts: list[str]) -> NDArray[np.float32]:
