@@ -49,6 +49,12 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
+def return_freed_memory() -> None:
+    """Batches differ in size, so over hours they touch ever more of the heap. This gives it back."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def in_float32(device: torch.device) -> torch.autocast:
     """For layers too small to gain from bfloat16, where oneDNN would compile a kernel for each new batch size."""
     return torch.autocast(device.type, enabled=False)

@@ -14,6 +14,7 @@ from subtone_cluster.run_folder import RunFolder
 from subtone_cluster.sources import is_live
 from subtone_cluster.supervisor.crew import death
 from subtone_learner.checkpoint import CorruptCheckpoint, read_checkpoint, write_checkpoint
+from subtone_learner.devices import return_freed_memory
 from subtone_learner.errors import InputError, RunError
 from subtone_learner.steering import STEERABLE
 from subtone_learner.trainer import Diverged, Trainer
@@ -132,6 +133,7 @@ class Learner:
         step, self._checkpointed_at = self._trainer.step, time.monotonic()
         if self._progress() != self._checkpointed:
             self._checkpointed = self._progress()
+            return_freed_memory()
             state = {"trainer": self._trainer.state(), "intake": self._intake.state(), "command": self._last_command}
             self._saver.save("checkpoint", step, partial(write_checkpoint, state=state))
         if with_snapshot:
