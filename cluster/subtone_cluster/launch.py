@@ -8,10 +8,10 @@ import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Protocol
 
-from subtone_cluster.commands import Command, post
+from subtone_cluster.commands import Command
 from subtone_cluster.config import RunConfig
 from subtone_cluster.freezing import freeze, freeze_held_out, require_frozen_lexicon
 from subtone_cluster.journal.reader import JournalReader
@@ -69,6 +69,7 @@ def launch(asked: Settings, folder: RunFolder, observer: Observer) -> RunState:
                 steps=config.run.steps,
                 minutes=config.run.minutes,
             )
+            _adopt_settings(config, folder, journal)
             _supervise(config, folder, journal, observer)
             return journal.state
 
@@ -110,13 +111,17 @@ def _prepare(asked: Settings, folder: RunFolder, observer: Observer) -> tuple[Ru
         freeze_held_out(config, folder)
     shutil.rmtree(folder.inbox, ignore_errors=True)  # an old `stop` is not meant for this launch
     folder.inbox.mkdir(mode=0o700)
-    for name in STEERABLE:
-        # A value that was steered live outlasts the same command line, and gives way to a changed one.
-        value = getattr(config.train, name)
-        if stored and value != stored[f"train.{name}"]:
-            post(folder, Command(name, str(value)))
-    store_settings(folder, config)
     return config, {task.name: task.digest for task in tasks}
+
+
+def _adopt_settings(config: RunConfig, folder: RunFolder, journal: Journal) -> None:
+    """A value that was steered live outlasts the same command line, and gives way to a changed one."""
+    before = stored_settings(folder) if folder.config.exists() else {}
+    for name in STEERABLE:
+        value = getattr(config.train, name)
+        if before.get(f"train.{name}", value) != value:
+            journal.record("command", **asdict(Command(name, str(value))))
+    store_settings(folder, config)
 
 
 def _vacate(folder: RunFolder) -> None:

@@ -5,11 +5,13 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
 from subtone.cli.main import run
 from subtone_cluster.runs import find_snapshot, open_run
+from subtone_learner.errors import RunError
 from subtone_learner.trainer import Diverged, Trainer
 from tests.launching import FEELINGS, SAMPLE, Launch, events, run_arguments, wait_until
 
@@ -101,6 +103,14 @@ def test_new_sources_tables_settings_and_budget_are_accepted(resumable, tmp_path
     state = open_run(resumable).state()
     assert (state.step, state.metrics["lambda"], state.launch["preset"]) == (9, 0.1, "paper")
     assert "feelings" in state.snapshots[0].scores and "feelings" in state.snapshots[-1].scores
+
+
+def test_a_changed_lambda_outlasts_a_launch_that_failed(resumable, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "restore", Mock(side_effect=RunError("no luck")))
+        assert train(resumable, "--steps", 7, "--lambda", 0.1) == 1
+    assert train(resumable, "--steps", 7, "--lambda", 0.1) == 0
+    assert open_run(resumable).state().metrics["lambda"] == 0.1
 
 
 def test_a_corrupt_checkpoint_gives_way_to_the_one_before(resumable):
