@@ -10,11 +10,11 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from subtone_learner.blueprint import TOKENIZER_FILE
-from subtone_learner.devices import choose_device, infer_with_onednn
 from subtone_learner.errors import InputError
 from subtone_learner.manifest import WEIGHTS_FILE, Manifest
 from subtone_learner.model import Model
 from subtone_learner.networks.networks import Networks
+from subtone_learner.products import Precision, device_for, speed_up
 from subtone_learner.tokenising import TextCodec
 
 
@@ -35,9 +35,12 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
         raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged ({error}): use another snapshot") from error
 
 
-def load_snapshot(folder: Path, device: str | torch.device | None = None) -> Model:
-    """On a GPU if there is one, unless `device` says otherwise."""
-    manifest, device = Manifest.read(folder), choose_device(device)
+def load_snapshot(folder: Path, device: str | torch.device | None = None, precision: Precision = "float32") -> Model:
+    """On a GPU if there is one, unless `device` says otherwise or `precision` is int8."""
+    manifest, device = Manifest.read(folder), device_for(device, precision)
+    is_pretrained = manifest.blueprint.pretrained is not None
+    if precision == "int8" and not is_pretrained:
+        raise InputError(f"{folder} has the paper's GRU encoder, and int8 is for pretrained ones: use float32")
     with torch.random.fork_rng(devices=[]):
         networks = Networks(manifest)
     weights = read_weights(folder)
@@ -45,6 +48,8 @@ def load_snapshot(folder: Path, device: str | torch.device | None = None) -> Mod
         networks.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"the weights in {folder} do not fit its manifest: use another snapshot") from error
-    infer_with_onednn(networks.encoder)
+    networks.to(device).requires_grad_(False).eval()
+    if is_pretrained:
+        speed_up(networks.encoder.get_submodule("transformer"), precision, device)
     codec = TextCodec(folder, manifest.blueprint.vocabulary, device)
-    return Model(manifest, networks.to(device).requires_grad_(False).eval(), codec)
+    return Model(manifest, networks, codec)

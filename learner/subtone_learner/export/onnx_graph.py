@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from subtone_learner.errors import RunError
-from subtone_learner.export.parts import encoder_of, max_length, standalone_tokenizer
+from subtone_learner.export.parts import encoder_of, max_length, standalone_tokenizer, transformer_config
 from subtone_learner.model import Model
+from subtone_learner.networks.pretrained import build_transformer
 from subtone_learner.pretrained_files import first_line
 
 USAGE = """\
@@ -33,7 +34,9 @@ class Embedder(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         encoder = encoder_of(model)
-        self.transformer, self.pooling, self.dense = encoder.transformer, encoder.pooling, encoder.dense
+        self.transformer = build_transformer(transformer_config(model), None).eval()
+        self.transformer.load_state_dict(encoder.transformer.state_dict())
+        self.pooling, self.dense = encoder.pooling, encoder.dense
         self.affect = model.networks.affect.as_dense_layers()
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:

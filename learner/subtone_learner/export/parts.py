@@ -1,5 +1,7 @@
 """What every format takes from an `adapt` model."""
 
+from typing import Any
+
 from tokenizers import Tokenizer, normalizers
 
 from subtone_learner.model import Model
@@ -17,8 +19,11 @@ def max_length(model: Model) -> int:
     return vocabulary.max_text_tokens + len(vocabulary.opening) + len(vocabulary.closing)
 
 
-def padding_id(model: Model) -> int:
-    return int(encoder_of(model).transformer.config.pad_token_id or 0)
+def transformer_config(model: Model) -> dict[str, Any]:
+    """Its `config.json`. A snapshot is float32, whatever the encoder was published in."""
+    assert model.manifest.blueprint.pretrained
+    config = model.manifest.blueprint.pretrained.config | {"dtype": "float32", "use_cache": False}
+    return {key: value for key, value in config.items() if key != "torch_dtype"}
 
 
 def standalone_tokenizer(model: Model) -> Tokenizer:
@@ -27,5 +32,6 @@ def standalone_tokenizer(model: Model) -> Tokenizer:
     own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
     tokenizer.normalizer = normalizers.Sequence([normalizers.Strip(), *own])
     tokenizer.enable_truncation(max_length(model))
-    tokenizer.enable_padding(pad_id=padding_id(model), pad_token=tokenizer.id_to_token(padding_id(model)))
+    pad_id = encoder_of(model).pad_id
+    tokenizer.enable_padding(pad_id=pad_id, pad_token=tokenizer.id_to_token(pad_id))
     return tokenizer

@@ -11,7 +11,7 @@ from typing import Any
 from safetensors.torch import save
 from torch import nn
 
-from subtone_learner.export.parts import encoder_of, max_length, padding_id, standalone_tokenizer
+from subtone_learner.export.parts import encoder_of, max_length, standalone_tokenizer, transformer_config
 from subtone_learner.model import Model
 from subtone_learner.networks.pretrained import UnitLength
 
@@ -59,9 +59,9 @@ def write(model: Model, folder: Path) -> None:
 
 
 def _write_transformer(model: Model, folder: Path) -> None:
-    transformer, tokenizer = encoder_of(model).transformer, standalone_tokenizer(model)
-    transformer.config.to_json_file(folder / "config.json")
-    _write_weights(folder, transformer)
+    encoder, tokenizer = encoder_of(model), standalone_tokenizer(model)
+    _write_json(folder / "config.json", transformer_config(model))
+    _write_weights(folder, encoder.transformer)
     tokenizer.save(str(folder / "tokenizer.json"))
     # The generic class takes tokenizer.json as it is. A model's own class would rebuild it with its defaults.
     _write_json(
@@ -70,7 +70,7 @@ def _write_transformer(model: Model, folder: Path) -> None:
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_max_length": max_length(model),
             "model_input_names": ["input_ids", "attention_mask"],
-            "pad_token": tokenizer.id_to_token(padding_id(model)),
+            "pad_token": tokenizer.id_to_token(encoder.pad_id),
         },
     )
     _write_json(folder / "sentence_bert_config.json", {"max_seq_length": max_length(model), "do_lower_case": False})

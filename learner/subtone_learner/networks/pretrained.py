@@ -5,22 +5,22 @@ allows that is tried on it; one that does not gets rows of like length instead.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from transformers.initialization import no_init_weights
 
 from subtone_learner.blueprint import Pretrained, Vocabulary
 from subtone_learner.config import ModelConfig
 from subtone_learner.devices import compute_dtype, in_float32
+from subtone_learner.networks.bert import Bert, within_sentences
 from subtone_learner.networks.encoder import Encoded, Encoder
-from subtone_learner.networks.packing import Packing
+from subtone_learner.networks.packing import Packing, attend
 from subtone_learner.networks.ragged import Layout, Tokens, Vectors
 from subtone_learner.pretrained_files import first_line, unusable
 
@@ -34,15 +34,16 @@ class PretrainedEncoder(Encoder):
         self.pooling = pretrained.pooling
         self._vocabulary = vocabulary
         self.first_packed_position: int | None = None
+        self._is_bert = Bert.fits(pretrained.config)
         try:
-            self.transformer = _build_transformer(pretrained.config, weights)
+            self.transformer = (_build_bert if self._is_bert else build_transformer)(pretrained.config, weights)
             self.dense = _build_dense(pretrained.dense, weights)
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise unusable(config.encoder, first_line(error)) from error
-        self.state_width = self.transformer.config.hidden_size
+        self.state_width = self.transformer.width if self._is_bert else self.transformer.config.hidden_size
         self.final_width = pretrained.dense[-1]["out_features"] if pretrained.dense else self.state_width
         self.num_finals = 1
-        self._pad_id: int = getattr(self.transformer.config, "pad_token_id", None) or 0
+        self.pad_id: int = pretrained.config.get("pad_token_id") or 0
         self._num_frozen = max(0, len(self._layers()) - config.trained_layers)
         self.requires_grad_(False)
         self._layers()[self._num_frozen :].requires_grad_(True)
@@ -56,6 +57,8 @@ class PretrainedEncoder(Encoder):
         wrapped = tokens.wrapped(self._vocabulary.opening, self._vocabulary.closing)
         if self.first_packed_position is not None:
             states = self._read_packed(wrapped, self.first_packed_position)
+        elif self._is_bert:
+            states = self._read_padded(wrapped)
         else:
             groups = list(wrapped.layout.groups())
             _, indices = wrapped.layout.subset(np.concatenate(groups))
@@ -76,14 +79,14 @@ class PretrainedEncoder(Encoder):
     def begin_training(self) -> None:
         """From now on share rows, if that gives the states that separate rows give."""
         super().begin_training()
-        rng, device = np.random.default_rng(0), self.transformer.device
-        if device.type == "cpu":
+        rng, device = np.random.default_rng(0), self.word_vectors().device
+        if device.type == "cpu" and not self._is_bert:
             self.transformer.set_attn_implementation("eager")  # For the reason given in `attend`.
-        words = np.setdiff1d(np.arange(self._vocabulary.size), [self._pad_id])
+        words = np.setdiff1d(np.arange(self._vocabulary.size), [self.pad_id])
         probe = Tokens.of([rng.choice(words, size).tolist() for size in (24, 9, 3, 17)], device)
         expected = self._read_padded(probe)
         # RoBERTa and its kin count positions from just after the padding token's id.
-        for first_position in (0, self._pad_id + 1):
+        for first_position in (0, self.pad_id + 1):
             try:
                 if torch.allclose(self._read_packed(probe, first_position), expected, atol=1e-3):
                     self.first_packed_position = first_position
@@ -114,6 +117,11 @@ class PretrainedEncoder(Encoder):
         return max((part for part in self.transformer.modules() if isinstance(part, nn.ModuleList)), key=len)
 
     def _read_padded(self, tokens: Tokens) -> Tensor:
+        if self._is_bert:
+            layout = tokens.layout
+            ids, positions = layout.put(tokens.ids), layout.put(layout.positions)
+            states: Tensor = self.transformer(ids, positions, within_sentences(layout.lengths))
+            return states
         packing = Packing(tokens.layout.lengths, share_rows=False)
         return self._read(tokens, packing, attention_mask=packing.grid(np.ones_like(tokens.ids), tokens.layout))
 
@@ -121,10 +129,18 @@ class PretrainedEncoder(Encoder):
         layout, packing = tokens.layout, Packing(tokens.layout.lengths)
         mask = packing.mask(layout, layout).to(compute_dtype(layout.device))
         positions = packing.grid(layout.positions + first_position, layout)
-        return self._read(tokens, packing, attention_mask=mask, position_ids=positions)
+        if not self._is_bert:
+            return self._read(tokens, packing, attention_mask=mask, position_ids=positions)
+
+        def within_rows(projected: Tensor) -> Tensor:
+            attended = attend(*projected.unflatten(0, positions.shape).permute(2, 0, 3, 1, 4).unbind(), mask)
+            return attended.transpose(1, 2).reshape(len(projected), -1)
+
+        states = self.transformer(packing.grid(tokens.ids, layout).flatten(), positions.flatten(), within_rows)
+        return packing.gather(states.unflatten(0, positions.shape), layout)
 
     def _read(self, tokens: Tokens, packing: Packing, **inputs: Tensor) -> Tensor:
-        ids = packing.grid(tokens.ids, tokens.layout, self._pad_id)
+        ids = packing.grid(tokens.ids, tokens.layout, self.pad_id)
         return packing.gather(self.transformer(input_ids=ids, **inputs).last_hidden_state, tokens.layout)
 
     def _pool(self, states: Vectors) -> Tensor:
@@ -141,7 +157,18 @@ class UnitLength(nn.Module):
         return nn.functional.normalize(vectors)
 
 
-def _build_transformer(values: dict[str, Any], weights: Path | None) -> Any:
+def _build_bert(config: dict[str, Any], weights: Path | None) -> Any:
+    bert = Bert(config)
+    if weights is not None:
+        _require_all(bert.read_weights(weights))
+    return bert
+
+
+def build_transformer(values: dict[str, Any], weights: Path | None) -> Any:
+    """Hugging Face's own class for the model."""
+    import transformers  # It takes seconds.
+    from transformers.initialization import no_init_weights
+
     values = values | {"use_cache": False, "return_dict": True}
     config = transformers.AutoConfig.for_model(**values)
     # Of an encoder-decoder such as T5, the encoder alone.
@@ -156,9 +183,13 @@ def _build_transformer(values: dict[str, Any], weights: Path | None) -> Any:
     transformer, report = factory.from_pretrained(
         weights, config=config, dtype=torch.float32, use_safetensors=True, output_loading_info=True
     )
-    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
-        raise ValueError(f"its weights lack {missing[0]}")
+    _require_all(report["missing_keys"])
     return transformer
+
+
+def _require_all(missing: Iterable[str]) -> None:
+    if needed := sorted(name for name in missing if not name.startswith("pooler.")):
+        raise ValueError(f"its weights lack {needed[0]}")
 
 
 def _build_dense(configs: list[dict[str, Any]], weights: Path | None) -> nn.Sequential:

@@ -1,0 +1,109 @@
+"""A loaded model's matrix products on an x86 CPU, by oneDNN, with the weights laid out once for its kernels.
+
+torch's default library for float32, MKL, leaves AVX-512 unused on AMD processors, and lays weights out at each call.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from subtone_learner.devices import choose_device
+from subtone_learner.errors import InputError
+from subtone_learner.networks.bert import Projections
+
+Precision = Literal["float32", "int8"]
+_Product = Callable[[Tensor], Tensor]
+
+_USUAL_ROWS = 512
+_MIDDLE = 128
+"""oneDNN's fast kernels take unsigned inputs, so this stands for 0."""
+
+
+def device_for(name: str | torch.device | None, precision: Precision) -> torch.device:
+    if precision not in _PRODUCTS:
+        raise InputError(f"there is no precision {precision!r}: choose from {', '.join(_PRODUCTS)}")
+    if precision == "float32":
+        return choose_device(name)
+    device = choose_device("cpu" if name in (None, "auto") else name)
+    if not _has_kernels(device):
+        raise InputError(f"int8 needs an x86 CPU with AVX2, which device {device} is not: use float32")
+    return device
+
+
+def speed_up(network: nn.Module, precision: Precision, device: torch.device) -> None:
+    """For inference alone: the network's products no longer follow its weights, nor pass gradients."""
+    if not _has_kernels(device):
+        return
+    for layer in network.children():
+        if type(layer) in (nn.Linear, Projections):
+            layer.forward = _Forward(layer, precision)
+        else:
+            speed_up(layer, precision, device)
+
+
+def _has_kernels(device: torch.device) -> bool:
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+
+
+class _Forward:
+    """Lays the weights out at its first call. That form cannot be copied or pickled, so a copy does so again."""
+
+    def __init__(self, layer: Any, precision: Precision) -> None:
+        self._layer, self._precision = layer, precision
+        self._product: _Product | None = None
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if self._product is None:
+            self._product = _PRODUCTS[self._precision](self._layer.weight, self._layer.bias)
+        return self._product(inputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_product": None}
+
+
+def _in_float32(weight: Tensor, bias: Tensor | None) -> _Product:
+    packed, linear = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS), torch.ops.mkldnn._linear_pointwise
+    return lambda inputs: linear.default(inputs, packed, bias, "none", [], "")
+
+
+def _in_int8(weight: Tensor, bias: Tensor | None) -> _Product:
+    """Each token has a scale of its own, so a text's result owes nothing to the texts beside it."""
+    steps = _steps(weight, _largest_weight())
+    multiply = _integer_product((weight / steps).round().to(torch.int8), steps[:, 0])
+    offset = torch.zeros(len(weight)) if bias is None else bias
+    middle = torch.tensor(_MIDDLE + 0.5)  # The cast rounds down.
+
+    def product(inputs: Tensor) -> Tensor:
+        step = _steps(inputs, 127)
+        # The direct cast is not vectorised, and takes four times as long.
+        outputs = multiply(torch.addcmul(middle, inputs, step.reciprocal()).to(torch.int16).to(torch.uint8))
+        return torch.addcmul(offset, outputs, step, out=outputs)
+
+    return product
+
+
+def _steps(values: Tensor, largest: int) -> Tensor:
+    """What 1 stands for in each row."""
+    return values.abs().amax(-1, keepdim=True).clamp_min_(1e-20).div_(largest)
+
+
+def _integer_product(weight: Tensor, steps: Tensor) -> _Product:
+    packed = torch.ops.onednn.qlinear_prepack(weight, [_USUAL_ROWS, weight.shape[1]])
+    zeros, centring = torch.zeros(len(weight), dtype=torch.int64), -_MIDDLE * weight.sum(1) * steps
+    linear = torch.ops.onednn.qlinear_pointwise.default
+    return lambda inputs: linear(inputs, 1.0, 0, packed, steps, zeros, centring, 1.0, 0, torch.float32, "none", [], "")
+
+
+@cache
+def _largest_weight() -> int:
+    """Without VNNI instructions, pairs of products are summed in 16 bits, which overflow unless weights have 7."""
+    multiply = _integer_product(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64))
+    is_exact = multiply(torch.full((64, 64), _MIDDLE + 127, dtype=torch.uint8)).eq(64 * 127 * 127).all()
+    return 127 if is_exact else 63
+
+
+_PRODUCTS = {"float32": _in_float32, "int8": _in_int8}
