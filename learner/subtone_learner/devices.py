@@ -64,23 +64,31 @@ def compute_dtype(device: torch.device) -> torch.dtype:
     return torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
 
 
+def round_up(count: int, multiple: int) -> int:
+    """oneDNN compiles and keeps a kernel for each shape in bfloat16, so row counts are rounded to few values."""
+    return count + -count % multiple
+
+
+class RaggedLinear(nn.Linear):
+    """For (T, width) inputs whose T differs from batch to batch."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cpu or compute_dtype(input.device) == torch.float32:
+            return super().forward(input)
+        spare = input.new_zeros(round_up(len(input), 64) - len(input), input.shape[1])
+        return super().forward(torch.cat([input, spare]))[: len(input)]
+
+
+def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
+    """On a CPU torch's own draws a double for each value. Here one draw serves four."""
+    if not (values.is_cpu and training and rate):
+        return nn.functional.dropout(values, rate, training)
+    draws = torch.empty(round_up(values.numel(), 4) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    kept = draws[: values.numel()].ge_(round((rate - 0.5) * 2**16)).view(values.shape)
+    return values * kept.to(values.dtype).div_(1 - rate)
+
+
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
     """A copy that does not make the host wait for the GPU's queue."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
-
-
-class _OneDnnLinear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        if input.device.type != "cpu" or torch.is_grad_enabled() or torch.compiler.is_exporting():
-            return super().forward(input)
-        output: Tensor = torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
-        return output
-
-
-def infer_with_onednn(module: nn.Module) -> None:
-    """torch's default library for float32, MKL, leaves AVX-512 unused on AMD processors. oneDNN uses it on all."""
-    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512":
-        for layer in module.modules():
-            if type(layer) is nn.Linear:
-                layer.__class__ = _OneDnnLinear

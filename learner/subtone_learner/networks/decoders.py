@@ -7,10 +7,9 @@ from typing import Generic, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from subtone_learner.blueprint import Vocabulary
-from subtone_learner.devices import in_float32
+from subtone_learner.devices import RaggedLinear, dropout, in_float32
 from subtone_learner.networks.encoder import Encoded, Encoder
 from subtone_learner.networks.gru import RaggedGru
 from subtone_learner.networks.packing import Packing, attend
@@ -40,7 +39,7 @@ class WordVectors(nn.Embedding):
         self._dropconnect = dropconnect
 
     def look_up(self, tokens: Tokens) -> Tensor:
-        return functional.dropout(self(tokens.layout.put(tokens.ids)), self._dropconnect, self.training)
+        return dropout(self(tokens.layout.put(tokens.ids)), self._dropconnect, self.training)
 
 
 class Decoder(nn.Module, ABC, Generic[Source]):
@@ -89,13 +88,13 @@ def draw(scores: Tensor, temperature: float, generator: torch.Generator) -> Tens
 class AttentionDecoder(Decoder[Encoded]):
     """The paper's: a GRU that starts from the encoder's final states, with Luong attention over its token states."""
 
-    def __init__(self, vocabulary: Vocabulary, encoder: Encoder, word_width: int, dropout: float) -> None:
+    def __init__(self, vocabulary: Vocabulary, encoder: Encoder, word_width: int, drop_rate: float) -> None:
         width = encoder.final_width
         super().__init__(vocabulary, width)
         self.words = WordVectors(vocabulary, word_width)
-        self.gru = RaggedGru(word_width, width, encoder.num_finals, dropout, bidirectional=False)
-        self.to_query = nn.Linear(width, encoder.state_width, bias=False)
-        self.combine = nn.Linear(encoder.state_width + width, width)
+        self.gru = RaggedGru(word_width, width, encoder.num_finals, drop_rate, bidirectional=False)
+        self.to_query = RaggedLinear(width, encoder.state_width, bias=False)
+        self.combine = RaggedLinear(encoder.state_width + width, width)
 
     def states(self, inputs: Tokens, source: Encoded) -> Tensor:
         layout, memory = inputs.layout, source.states

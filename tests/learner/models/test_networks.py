@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from subtone_learner.blueprint import Vocabulary
 from subtone_learner.config import VqVaeConfig
+from subtone_learner.devices import dropout
 from subtone_learner.networks.context import unfair_rivals
 from subtone_learner.networks.gru import RaggedGru
 from subtone_learner.networks.packing import Packing
@@ -65,6 +66,33 @@ def test_the_cpu_gru_has_the_values_and_gradients_of_torchs(bidirectional):
 
     alone, _ = gru.gru(inputs[4:11], initial[2].reshape(-1, 6))
     torch.testing.assert_close(by_hand[0][4:11], alone)
+
+
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_the_gru_in_bfloat16_follows_float32_although_it_multiplies_spare_rows(bidirectional):
+    torch.manual_seed(0)
+    layout = Layout(np.array([50, *np.random.default_rng(0).integers(1, 20, 36)]), CPU)
+    gru = RaggedGru(24, 24, 3, 0.0, bidirectional)
+    inputs = torch.randn(layout.lengths.sum(), 24, requires_grad=True)
+    initial = torch.randn(len(layout), 3, 24 * (1 + bidirectional), requires_grad=True)
+
+    def results(in_bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, in_bfloat16):
+            states, finals = gru(Vectors(inputs, layout), initial)
+        loss = states.values.float().sin().sum() + finals.cos().sum()
+        return states.values, finals, *torch.autograd.grad(loss, [inputs, initial, *gru.parameters()])
+
+    for rough, exact in zip(results(True), results(False), strict=True):
+        assert (rough - exact).norm() < 0.02 * exact.norm()
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(50_001, 4), rate, training=True)
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert dropout(torch.ones(3, 3), rate, training=False).eq(1).all()
 
 
 def test_adaptive_softmax_is_a_distribution_and_its_loss_agrees():
