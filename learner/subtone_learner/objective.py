@@ -29,18 +29,26 @@ class MultitaskLosses:
 
 
 def multitask_losses(
-    networks: Networks, encoded: Encoded, examples: Examples, start: Encoder | None, config: TrainConfig
+    networks: Networks,
+    encoded: Encoded,
+    examples: Examples,
+    start: Encoder | None,
+    config: TrainConfig,
+    lambda_: float | None = None,
 ) -> MultitaskLosses:
-    context = anchor = encoded.finals.new_zeros(())
+    """A task to which `lambda_` gives no weight is not computed, and its loss is 0."""
+    context = affect = anchor = encoded.finals.new_zeros(())
     terms = []
-    if len(examples.firsts):
+    if len(examples.firsts) and lambda_ != 0:
         terms = [term(encoded, examples.tokens, examples.firsts) for term in networks.context.values()]
         context = context_loss(terms, examples.tokens.layout.put(examples.weights[examples.firsts]))
     if start is not None:
         with torch.no_grad():
             at_start = start(examples.inputs).pooled
         anchor = 1 - (encoded.pooled * at_start).sum(1).mean()
-    return MultitaskLosses(context, networks.affect.loss(encoded, examples, networks.encoder, config), anchor, terms)
+    if lambda_ != 1:
+        affect = networks.affect.loss(encoded, examples, networks.encoder, config)
+    return MultitaskLosses(context, affect, anchor, terms)
 
 
 def context_loss(terms: list[SentenceLosses], weights: Tensor | float = 1.0) -> Tensor:

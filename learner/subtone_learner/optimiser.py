@@ -18,7 +18,8 @@ class Optimiser:
 
     def step(self, loss: Tensor, learning_rate: float, config: TrainConfig) -> tuple[Tensor, Tensor]:
         """Whether the update was withheld for not being finite, and the multitask model's gradient norm."""
-        loss.backward()
+        if loss.requires_grad:  # At λ = 1, a batch with no pair may leave nothing to learn.
+            loss.backward()
         encoder, heads = self._multitask.param_groups
         encoder["lr"] = learning_rate * (config.pretrained_rate_share if self._has_pretrained_encoder else 1)
         heads["lr"] = learning_rate

@@ -90,11 +90,13 @@ class Trainer:
             batch, config.hidden_share, self._manifest.blueprint.vocabulary.hidden, rng, self.device
         )
 
+        balancing = self._steering.wants_balance(self.step)
+        lambda_ = None if balancing else self.current_lambda
         with torch.autocast(self.device.type, torch.bfloat16, self._in_bfloat16):
             encoded = self.networks.encoder(examples.inputs)
-            losses = multitask_losses(self.networks, encoded, examples, self._start, config)
+            losses = multitask_losses(self.networks, encoded, examples, self._start, config, lambda_)
             vq_losses = self._vq_losses(examples, encoded, rng) if config.vq_weight else {}
-        if self._steering.wants_balance(self.step) and (measured := balancing_lambda(losses, self.networks.encoder)):
+        if balancing and (measured := balancing_lambda(losses, self.networks.encoder)):
             self._steering.balance(measured, self.step)
         joint = losses.joint(self.current_lambda)
         total = (
@@ -179,7 +181,8 @@ class Trainer:
 
     @torch.no_grad()
     def _record(self, batch: Batch, examples: Examples, losses: MultitaskLosses, values: dict[str, Tensor]) -> None:
-        values["affect_loss"] = losses.affect
+        if self.current_lambda != 1:
+            values["affect_loss"] = losses.affect
         if self._start is not None:
             values["anchor_loss"] = losses.anchor
         if terms := losses.context_terms:

@@ -73,6 +73,20 @@ def test_a_task_with_no_weight_learns_nothing(tmp_path, name, value, idle):
     assert [name for name, part in trainer.networks.named_children() if unchanged(part, before[name])] == [idle]
 
 
+@pytest.mark.parametrize(("schedule", "idle", "busy"), [("1", "affect", "context"), ("0", "context", "affect")])
+def test_a_task_with_no_weight_is_not_computed(tmp_path, schedule, idle, busy):
+    trainer = tiny_trainer(tmp_path, tiny_config(train={"lambda_schedule": schedule}))
+    for part in getattr(trainer.networks, idle).modules():
+        part.register_forward_pre_hook(lambda *_: pytest.fail(f"{idle} was computed"))
+    assert {"affect_loss", "context_loss"} & train(trainer, 1).take_metrics().keys() == {f"{busy}_loss"}
+
+
+def test_a_batch_with_nothing_to_learn_changes_nothing(tmp_path):
+    trainer = tiny_trainer(tmp_path, tiny_config(train={"lambda_schedule": "1", "vq_weight": 0.0}), paired=False)
+    before = weights_of(trainer.networks)
+    assert unchanged(train(trainer, 2).networks, before)
+
+
 def test_the_autoencoder_leaves_the_embedding_alone(tmp_path, tiny_encoder):
     configs = [tiny_config(tiny_encoder, train={"vq_weight": weight}) for weight in (0.0, 1.0)]
     without, beside = (
