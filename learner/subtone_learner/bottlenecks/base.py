@@ -50,8 +50,8 @@ class Bottleneck(nn.Module, ABC):
             result = self.narrow(parts, commitment)
             if self.training:
                 finite = all_finite(parts)
-                torch.where(finite, self.with_batch(self.counts, result.codes), self.counts, out=self.counts)
-                self.steps += finite
+                add_batch(self.counts, result.codes, self.batch_weight(len(x), finite))
+                self.steps.add_(finite)
         return result
 
     def usage(self) -> Tensor:
@@ -68,14 +68,9 @@ class Bottleneck(nn.Module, ABC):
         """Rises from 0 to 1 over the first `anneal_steps` steps."""
         return (self.steps / self.config.anneal_steps).clamp(max=1)
 
-    def batch_weight(self, num_rows: int) -> float:
+    def batch_weight(self, num_rows: int, finite: Tensor) -> Tensor:
         """A batch's weight in a moving average. A small one counts for less, or live codes would seem dead."""
-        return (1 - self.config.decay) * min(1, 4 * num_rows / self.config.codebook_size)
-
-    def with_batch(self, counts: Tensor, codes: Tensor) -> Tensor:
-        """The (M, K) moving average of `counts` after a batch of (n, M) `codes`."""
-        weight = self.batch_weight(len(codes))
-        return (counts * (1 - weight)).scatter_add_(1, codes.T, counts.new_full(codes.T.shape, weight))
+        return finite * ((1 - self.config.decay) * min(1, 4 * num_rows / self.config.codebook_size))
 
     def _sub_encode(self, x: Tensor) -> Tensor:
         weight: Tensor = self.sub_encoders.weight
@@ -83,14 +78,18 @@ class Bottleneck(nn.Module, ABC):
             by_part = weight.view(self.config.num_codebooks, -1)
             kept = 1 - self.dropconnect_rates()[:, None]
             weight = (by_part * (torch.rand_like(by_part).lt_(kept) / kept)).view_as(weight)
-        parts: Tensor = functional.linear(x, weight, self.sub_encoders.bias).unflatten(
-            1, (self.config.num_codebooks, -1)
-        )
-        return parts
+        parts: Tensor = functional.linear(x, weight, self.sub_encoders.bias)
+        return parts.view(len(x), self.config.num_codebooks, len(weight) // self.config.num_codebooks)
 
 
 def all_finite(values: Tensor) -> Tensor:
     return values.detach().sum().abs() < math.inf
+
+
+def add_batch(counts: Tensor, codes: Tensor, weight: Tensor) -> None:
+    """Move the (M, K) average of `counts` towards a batch of (n, M) `codes`, in place."""
+    by_codebook = codes.T
+    counts.addcmul_(counts, weight, value=-1).scatter_add_(1, by_codebook, weight.expand_as(by_codebook))
 
 
 def look_up(tables: Tensor, codes: Tensor) -> Tensor:
