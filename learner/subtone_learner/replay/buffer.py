@@ -5,8 +5,11 @@ text first, with draws from the whole buffer. Reading waits only while the backl
 is empty, so the two never wait for each other.
 """
 
+import math
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,7 @@ from numpy.typing import NDArray
 from subtone_learner.replay.batch import Batch
 from subtone_learner.replay.config import ReplayConfig
 from subtone_learner.replay.eviction import survivors
-from subtone_learner.replay.sampling import SAMPLERS
+from subtone_learner.replay.sampling import SAMPLERS, uniform
 from subtone_learner.replay.store import Indices, Store, run_starts
 from subtone_learner.sentences import Sentences
 
@@ -51,6 +54,8 @@ class ReplayBuffer:
         self._capacity = config.capacity_mb * 1e6
         self._store = Store(num_targets)
         self._counts = Counts()
+        self._num_urgent = 0
+        """Runs of live text in the backlog."""
         self._random = np.random.default_rng(seed)
 
     def __len__(self) -> int:
@@ -73,6 +78,7 @@ class ReplayBuffer:
             reservoir_key=self._random.random(len(starts)),
             priority=1.0,
         )
+        self._num_urgent += 0 if arrived_at is None else len(starts)
         counts.runs_inserted += len(starts)
         counts.inserted += len(sentences)
         counts.backlog += len(sentences)
@@ -95,13 +101,13 @@ class ReplayBuffer:
     def sample(self, max_tokens: int) -> Batch:
         """Whole runs, as many as fit in `max_tokens` and the rate limit allows, and at least one."""
         store, counts = self._store, self._counts
-        runs = self._choose_runs(max_tokens)
-        sentences, run_lengths = store.read(runs)
-        fresh, num_rows = store.runs["fresh"][runs], store.runs["num_rows"][runs]
-        arrivals = store.runs["arrived_at"][runs[store.runs["urgent"][runs]]]
-        store.runs["fresh"][runs] = store.runs["urgent"][runs] = False
+        chosen = self._choose_runs(max_tokens)
+        sentences, run_lengths = store.read(chosen)
+        runs = np.array(chosen)
+        fresh, num_rows = store.runs["fresh"][runs], store.runs["num_rows"][runs].tolist()
+        store.runs["fresh"][runs] = False
 
-        num_sampled, num_fresh = int(num_rows.sum()), int(num_rows[fresh].sum())
+        num_sampled, num_fresh = sum(num_rows), sum(compress(num_rows, fresh.tolist()))
         # Replay past the limit, between two passes, runs up no debt for the next pass.
         if not self._limit_reached():
             counts.replay_credit -= num_sampled - num_fresh
@@ -111,8 +117,8 @@ class ReplayBuffer:
         return Batch(
             sentences=sentences,
             fresh=fresh.repeat(run_lengths),
-            weights=self._importance_weights(runs, run_lengths),
-            seconds_waited=max(0.0, time.time() - float(arrivals.min())) if len(arrivals) else None,
+            weights=self._weights(runs, run_lengths) if self.prioritised else np.ones(len(sentences), np.float32),
+            seconds_waited=self._end_waiting(runs) if self._num_urgent else None,
             run_ids=store.runs["id"][runs],
             run_lengths=run_lengths,
         )
@@ -120,7 +126,7 @@ class ReplayBuffer:
     def update_priorities(self, batch: Batch, losses: NDArray[np.float32]) -> None:
         """Rank the batch's runs by their rows' mean loss. Text may have been inserted or evicted since it was drawn."""
         run_losses = np.add.reduceat(losses, batch.run_lengths.cumsum() - batch.run_lengths) / batch.run_lengths
-        mean = run_losses.mean()
+        mean = run_losses.sum() / len(run_losses)
         if not 0 < mean < np.inf:
             return
         # Relative to the batch, a priority keeps its meaning while the loss falls or λ changes, and new text has 1.
@@ -153,6 +159,7 @@ class ReplayBuffer:
         self._store.restore(state["store"])
         self._counts = Counts(**state["counts"])
         self._random.bit_generator.state = state["random"]
+        self._num_urgent = int(self._store.runs["urgent"].sum())
         self._keep_within_limits()
 
     def _limit_reached(self) -> bool:
@@ -164,37 +171,69 @@ class ReplayBuffer:
             store.keep(survivors(store, self.config.eviction, FILL_AFTER_EVICTION * self._capacity))
             backlog = int(store.runs["num_rows"][store.runs["fresh"]].sum())
             counts.evicted_untrained += counts.backlog - backlog
-            counts.backlog = backlog
+            counts.backlog, self._num_urgent = backlog, int(store.runs["urgent"].sum())
         # Credit earned by text that has gone may not be spent on overfitting what is left.
         counts.replay_credit = min(counts.replay_credit, (self.config.samples_per_insert - 1) * len(self))
 
-    def _choose_runs(self, max_tokens: int) -> Indices:
-        """Line up the backlog's share, then replay, then more backlog, and cut the line at the token budget."""
+    def _choose_runs(self, max_tokens: int) -> list[int]:
+        """The backlog's share, then replay, then more backlog, until a run does not fit the token budget."""
         store = self._store
+        num_tokens, num_tail_tokens = store.runs.scalars("num_tokens", "num_tail_tokens")
+        chosen: set[int] = set()
+        size = 0
+
+        def fill(runs: Iterable[int], budget: float) -> bool:
+            nonlocal size
+            for run in runs:
+                if run not in chosen:
+                    grown = size + num_tokens[run] + num_tail_tokens[run]
+                    if chosen and grown > budget:
+                        return False
+                    chosen.add(run)
+                    size = grown
+            return True
+
         plenty = 4 + 2 * max_tokens * len(store.runs) // len(store.tokens)
         backlog = self._draw_backlog(plenty)
-        share = self._num_fitting(backlog, (1 - self.config.share) * max_tokens)
-        line = [*backlog[:share].tolist(), *self._draw_replay(plenty).tolist(), *backlog[share:].tolist()]
-        runs = np.fromiter(dict.fromkeys(line), np.int64)
-        return np.sort(runs[: self._num_fitting(runs, max_tokens)])
+        fill(backlog, (1 - self.config.share) * max_tokens)
+        if fill(self._draw_replay(plenty), max_tokens):
+            fill(backlog, max_tokens)
+        return sorted(chosen)
 
-    def _num_fitting(self, runs: Indices, num_tokens: float) -> int:
-        return max(1, int(self._store.tokens_with_tails(runs).cumsum().searchsorted(num_tokens, side="right")))
+    def _draw_backlog(self, count: int) -> list[int]:
+        """About `count` runs in random order, perhaps with repeats. Live text goes first."""
+        runs, share = self._store.runs, self._counts.backlog / len(self)
+        urgent = self._draw_among(runs["urgent"], count) if self._num_urgent else []
+        found: list[int] = []
+        if share * len(runs) > count * count:  # A long backlog is found sooner by trial than by a scan.
+            tried = uniform(self._store, int(count / share), self.config, self._random)
+            found = tried[runs["fresh"][tried]].tolist()
+        return urgent + (found or self._draw_among(runs["fresh"], count))
 
-    def _draw_backlog(self, count: int) -> Indices:
-        pools = (np.flatnonzero(self._store.runs[name]) for name in ("urgent", "fresh"))
-        return np.concatenate([self._random.choice(pool, min(count, len(pool)), replace=False) for pool in pools])
+    def _draw_among(self, mask: NDArray[np.bool_], count: int) -> list[int]:
+        pool = mask.nonzero()[0]
+        drawn: list[int] = self._random.choice(pool, min(count, len(pool)), replace=False).tolist()
+        return drawn
 
-    def _draw_replay(self, count: int) -> Indices:
-        runs = SAMPLERS[self.config.sampling](self._store, count, self.config, self._random)
-        if self._limit_reached():
-            return runs
-        costs = self._store.runs["num_rows"][runs] * ~self._store.runs["fresh"][runs]
-        return runs.compress(costs.cumsum() - costs < self._counts.replay_credit)
+    def _draw_replay(self, count: int) -> Iterator[int]:
+        """As far as the rate limit allows. A draw from the backlog is no replay, and costs nothing."""
+        credit = math.inf if self._limit_reached() else self._counts.replay_credit
+        num_rows, fresh = self._store.runs.scalars("num_rows", "fresh")
+        for run in SAMPLERS[self.config.sampling](self._store, count, self.config, self._random).tolist():
+            if credit <= 0:
+                return
+            yield run
+            credit -= 0 if fresh[run] else num_rows[run]
 
-    def _importance_weights(self, runs: Indices, run_lengths: Indices) -> NDArray[np.float32]:
-        if not self.prioritised:
-            return np.ones(run_lengths.sum(), np.float32)
+    def _end_waiting(self, runs: Indices) -> float | None:
+        """Take the live ones among these runs out of the queue, and say how long the oldest has waited."""
+        columns = self._store.runs
+        urgent = runs[columns["urgent"][runs]]
+        columns["urgent"][urgent] = False
+        self._num_urgent -= len(urgent)
+        return max(0.0, time.time() - float(columns["arrived_at"][urgent].min())) if len(urgent) else None
+
+    def _weights(self, runs: Indices, run_lengths: Indices) -> NDArray[np.float32]:
         weights: NDArray[np.float32] = (self._store.runs["priority"][runs] ** -IMPORTANCE_EXPONENT).repeat(run_lengths)
-        weights /= weights.mean()
+        weights *= len(weights) / weights.sum()
         return weights

@@ -20,7 +20,8 @@ def survivors(store: Store, eviction: str, num_bytes: float) -> NDArray[np.bool_
     """A mask of the runs that stay within `num_bytes`, and at least one. Text that awaits training goes last."""
     awaited = store.runs["fresh"].copy()
     awaited[1:] |= awaited[:-1] & (store.runs["num_tail_tokens"][:-1] > 0)
-    order = np.lexsort((RANKS[eviction](store), ~awaited))
+    by_rank = RANKS[eviction](store).argsort()
+    order = by_rank[(~awaited[by_rank]).argsort(kind="stable")]
     count = store.bytes_of_runs()[order].cumsum().searchsorted(num_bytes, side="right")
     kept = np.zeros_like(awaited)
     kept[order[: max(1, int(count))]] = True

@@ -8,11 +8,11 @@ import numpy as np
 from subtone_learner.replay.config import ReplayConfig
 from subtone_learner.replay.store import Indices, Store
 
-BLOCK = 128
+TRIES = 4
 
 
 def uniform(store: Store, count: int, config: ReplayConfig, random: np.random.Generator) -> Indices:
-    return random.integers(len(store.runs), size=count)
+    return (random.random(count) * len(store.runs)).astype(np.int64)  # Twice as quick as `integers`, for so few.
 
 
 def recent(store: Store, count: int, config: ReplayConfig, random: np.random.Generator) -> Indices:
@@ -24,15 +24,13 @@ def recent(store: Store, count: int, config: ReplayConfig, random: np.random.Gen
 
 
 def prioritised(store: Store, count: int, config: ReplayConfig, random: np.random.Generator) -> Indices:
-    """Draw a block of runs by its sum, then a run within it. The sums are taken anew each time, so cannot drift."""
+    """Draw evenly, and accept by priority. Priorities lie close together, so few are refused and no tree is kept."""
     priorities = store.runs["priority"]
-    block_starts = np.arange(0, len(priorities), BLOCK)
-    block_ends = np.add.reduceat(priorities, block_starts).cumsum(dtype=np.float64)
-    starts = block_starts[block_ends.searchsorted(random.random(count) * block_ends[-1])]
-    members = starts[:, None] + np.arange(BLOCK)
-    ends = (priorities.take(members, mode="clip") * (members < len(priorities))).cumsum(axis=1)
-    runs: Indices = starts + (ends >= random.random((count, 1)) * ends[:, -1:]).argmax(axis=1)
-    return runs
+    highest, accepted = priorities.max(), np.empty(0, np.int64)
+    while len(accepted) < count:
+        runs = uniform(store, TRIES * count, config, random)
+        accepted = np.concatenate([accepted, runs[random.random(len(runs)) * highest < priorities[runs]]])
+    return accepted[:count]
 
 
 SAMPLERS: dict[str, Callable[[Store, int, ReplayConfig, np.random.Generator], Indices]] = {

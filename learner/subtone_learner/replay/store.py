@@ -37,21 +37,17 @@ class Store:
 
     @property
     def num_bytes(self) -> int:
-        return sum(len(columns) * columns.bytes_per_entry for columns in (self.tokens, self.rows, self.runs))
+        return sum([len(columns) * columns.bytes_per_entry for columns in (self.tokens, self.rows, self.runs)])
 
     def bytes_of_runs(self) -> Indices:
         token_bytes: Indices = self.runs["num_tokens"] * np.int64(self.tokens.bytes_per_entry)
         row_bytes: Indices = self.runs["num_rows"] * np.int64(self.rows.bytes_per_entry)
         return token_bytes + row_bytes + self.runs.bytes_per_entry
 
-    def tokens_with_tails(self, runs: Indices) -> NDArray[np.int32]:
-        num_tokens: NDArray[np.int32] = self.runs["num_tokens"][runs] + self.runs["num_tail_tokens"][runs]
-        return num_tokens
-
     def append(self, sentences: Sentences, starts: Indices, **run_values: NDArray[Any] | float) -> None:
         """Add rows as runs that begin at `starts`. `run_values` fills the columns that are not about layout."""
-        ends = np.append(starts[1:], len(sentences))
-        num_tokens = np.add.reduceat(sentences.lengths, starts)
+        edges = np.concatenate([starts, [len(sentences)]])
+        ends, num_tokens = edges[1:], np.add.reduceat(sentences.lengths, starts, dtype=np.int64)
         self.runs.append(
             len(starts),
             first_row=len(self.rows) + starts,
@@ -73,26 +69,37 @@ class Store:
             self.tokens = Columns({"packed": self.tokens["packed"].astype(np.uint32)})
         self.tokens.append(len(packed), packed=packed)
 
-    def read(self, runs: Indices) -> tuple[Sentences, Indices]:
+    def read(self, runs: list[int]) -> tuple[Sentences, Indices]:
         """The rows of these ascending runs and their tails, and how many of the rows each run gave."""
-        num_tail_tokens = self.runs["num_tail_tokens"][runs]
-        num_tail_tokens[:-1][runs[1:] == runs[:-1] + 1] = 0  # That tail is here already, as the next run's first row.
-        has_tail = num_tail_tokens > 0
-        num_rows = self.runs["num_rows"][runs].astype(np.int64) + has_tail
-        rows = _ranges(self.runs["first_row"][runs], num_rows)
-        tokens = _ranges(self.runs["first_token"][runs], self.runs["num_tokens"][runs] + num_tail_tokens)
-        packed = self.tokens["packed"][tokens]
+        first_row, num_rows, first_token, num_tokens, num_tail_tokens = self.runs.scalars(
+            "first_row", "num_rows", "first_token", "num_tokens", "num_tail_tokens"
+        )
+        all_tokens, token_slices = self.tokens["packed"].data, []
+        row_shifts, run_lengths, tails, size = [], [], [], 0
+        for run, following in zip(runs, [*runs[1:], None], strict=True):
+            # If the next run is here, so is this one's tail, as its first row.
+            tail = 0 if following == run + 1 else num_tail_tokens[run]
+            start, length = first_token[run], num_rows[run] + (tail > 0)
+            token_slices.append(all_tokens[start : start + num_tokens[run] + tail])
+            row_shifts.append(first_row[run] - size)
+            run_lengths.append(length)
+            size += length
+            if tail:
+                tails.append(size - 1)
+        lengths = np.array(run_lengths)
+        rows = np.array(row_shifts).repeat(lengths) + np.arange(size)
+        packed = np.frombuffer(b"".join(token_slices), all_tokens.format).astype(np.int32)
         has_next = self.rows["has_next"][rows]
-        has_next[num_rows.cumsum()[has_tail] - 1] = False
+        has_next.put(tails, False)
         sentences = Sentences(
-            tokens=(packed >> 1).astype(np.int32),
+            tokens=packed >> 1,
             lexicon_mask=(packed & 1).astype(np.bool_),
             lengths=self.rows["length"][rows],
             labels=self.rows["label"][rows],
             targets=self.rows["targets"].take(rows, axis=0),
             has_next=has_next,
         )
-        return sentences, num_rows
+        return sentences, lengths
 
     def keep(self, kept: NDArray[np.bool_]) -> None:
         """Drop the other runs, and the pairs that led into them."""
@@ -115,9 +122,9 @@ class Store:
 def run_starts(has_next: NDArray[np.bool_], run_length: int) -> Indices:
     """Cut each stretch of consecutive rows every `run_length` rows. Its last row never makes a run alone."""
     rows = np.arange(len(has_next))
-    opens_stretch = np.append(True, ~has_next[:-1])
+    opens_stretch = np.concatenate([[True], ~has_next[:-1]])
     place_in_stretch = rows - np.maximum.accumulate(rows * opens_stretch)
-    return np.flatnonzero(opens_stretch | (has_next & (place_in_stretch % run_length == 0)))
+    return (opens_stretch | (has_next & (place_in_stretch % run_length == 0))).nonzero()[0]
 
 
 def _empty(**dtypes: Any) -> Columns:
@@ -127,9 +134,3 @@ def _empty(**dtypes: Any) -> Columns:
 def _offsets(counts: NDArray[np.integer]) -> Indices:
     offsets: Indices = counts.cumsum(dtype=np.int64) - counts
     return offsets
-
-
-def _ranges(starts: Indices, counts: NDArray[np.integer]) -> Indices:
-    """The ranges [start, start + count), joined."""
-    shifts = (starts - _offsets(counts)).repeat(counts)
-    return shifts + np.arange(len(shifts))
