@@ -40,3 +40,22 @@ def test_another_encoding_is_refused_until_it_is_named(encoding):
 def test_bytes_that_do_not_fit_are_refused_and_not_replaced():
     with pytest.raises(InputError, match=r"xe9"):
         open_text(io.BytesIO(b"a b " * HEAD_BYTES + b"caf\xe9 ")).read()
+
+
+@pytest.mark.parametrize("added", ["See you at the café.", "We’ll see.", "♪", "Łódź", "Привет", "你好", "🙂"])
+@pytest.mark.parametrize("num_lines", [20, HEAD_BYTES // len(TEXT) + 1])
+def test_utf_8_among_windows_1252_is_refused_wherever_it_is(added, num_lines):
+    mixed = TEXT.encode("cp1252") * num_lines + added.encode()
+    with pytest.raises(InputError, match="mix"):
+        open_text(io.BytesIO(mixed)).read()
+    with pytest.raises(InputError, match="mix"):
+        decode(added.encode() + TEXT.encode("cp1252") * 20)
+
+
+def test_windows_1252_that_happens_to_hold_valid_utf_8_is_read():
+    text = TEXT * 5 + "“CAFÉ…” he said, „groß“ and «\xa0passé\xa0»."
+    assert decode(text.encode("cp1252")) == text
+
+
+def test_a_mixed_file_is_read_once_its_encoding_is_named():
+    assert decode("é".encode() + "é".encode("cp1252"), "cp1252") == "Ã©é"

@@ -3,7 +3,9 @@
 import codecs
 import io
 import math
-from typing import IO, NoReturn
+import re
+from encodings import cp1252
+from typing import IO, Any, NoReturn
 
 from charset_normalizer import from_bytes
 
@@ -17,6 +19,9 @@ _CANDIDATES = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF8)
 _NOT_ASCII = bytes(range(0x80, 0x100))
 _MAX_CHAOS = 0.2
+# UTF-8 that Windows-1252 reads as "Ã©" or "â€™". Not "É…" and the like, which are valid in both and which people write.
+_UTF_8 = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}|\xf0\x9f|(?:[\xc6-\xef][\x80-\xbf]{1,2}){2}")
+_UNMIXED_CP1252 = "subtone_cp1252"
 _FIX = "save it as UTF-8, or name its encoding in the `encoding` setting"
 
 
@@ -52,8 +57,20 @@ def _detect(head: bytes) -> str:
     match = min(matches, key=lambda each: _CANDIDATES.index(each.encoding), default=None)
     is_unmarked_utf_16 = head[:100].count(0) > 2
     if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS) or is_unmarked_utf_16:
-        raise InputError(f"not text in UTF-8, UTF-16 or Windows-1252: {_FIX}")
-    return match.encoding
+        raise InputError(f"not text in UTF-8, UTF-16 or Windows-1252, or a mixture of them: {_FIX}")
+    if match.encoding != "cp1252":
+        return match.encoding
+    _UnmixedDecoder().decode(head)
+    return _UNMIXED_CP1252
+
+
+class _UnmixedDecoder(cp1252.IncrementalDecoder):
+    """For Windows-1252 that the user did not name. Files of two encodings are often joined into one."""
+
+    def decode(self, input: Any, final: bool = False) -> str:
+        if found := _UTF_8.search(input):
+            raise InputError(f"it mixes Windows-1252 with UTF-8, as in the bytes {found[0]!r}: {_FIX}")
+        return super().decode(input, final)
 
 
 def _refuse(error: UnicodeError) -> NoReturn:
@@ -62,3 +79,5 @@ def _refuse(error: UnicodeError) -> NoReturn:
 
 
 codecs.register_error("subtone-refuse", _refuse)
+_UNMIXED = codecs.CodecInfo(cp1252.Codec().encode, cp1252.Codec().decode, incrementaldecoder=_UnmixedDecoder)
+codecs.register({_UNMIXED_CP1252: _UNMIXED}.get)
