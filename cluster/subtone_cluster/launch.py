@@ -22,13 +22,14 @@ from subtone_cluster.publishing import Publisher, open_store
 from subtone_cluster.ray.session import job_cluster, ray_session
 from subtone_cluster.run_folder import RunFolder
 from subtone_cluster.settings import Settings, build_config, store_settings, stored_settings
-from subtone_cluster.sources import is_live, resolve_sources, without_password
+from subtone_cluster.sources import is_live, resolve_sources
 from subtone_cluster.supervisor.crew import Crew
 from subtone_cluster.supervisor.signals import StopSignals
 from subtone_cluster.supervisor.supervisor import Supervisor
 from subtone_learner.errors import InputError, RunError
 from subtone_learner.steering import STEERABLE
 from subtone_workers.evaluate.tables import load_tasks, training_rows
+from subtone_workers.stream.urls import without_password
 
 
 class Observer(Protocol):

@@ -10,7 +10,7 @@ from subtone_cluster.journal.reader import JournalReader
 from subtone_cluster.journal.state import Event, RunState
 from subtone_cluster.run_folder import RunFolder
 from subtone_learner.errors import InputError, RunError
-from subtone_workers.stream.urls import without_password
+from subtone_workers.stream.urls import is_redis, without_password
 
 _POLL_SECONDS = 0.05
 
@@ -69,7 +69,7 @@ class FolderRun(Run):
 
 
 def open_run(location: str | Path) -> Run:
-    if str(location).startswith(("redis://", "rediss://", "unix://")):
+    if is_redis(str(location)):
         from subtone_cluster.redis.run import RedisRun
 
         return RedisRun(str(location))

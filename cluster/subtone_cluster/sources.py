@@ -12,13 +12,8 @@ from subtone_workers.stream.files.follow import FollowedFiles
 from subtone_workers.stream.files.listing import list_files
 from subtone_workers.stream.files.source_file import UnreachableError
 from subtone_workers.stream.reader import LiveSource, Reader
-from subtone_workers.stream.urls import is_url
-from subtone_workers.stream.urls import without_password as without_password
+from subtone_workers.stream.urls import is_redis, is_url, without_password
 from subtone_workers.stream.worker import Worker
-
-
-def is_redis(source: str) -> bool:
-    return source.startswith(("redis://", "rediss://", "unix://"))
 
 
 def is_live(config: StreamConfig) -> bool:

@@ -1,11 +1,11 @@
 """A checkpoint folder: a tree of values as JSON, its arrays as safetensors, and a manifest of checksums.
 
-The manifest is written last, so a folder that was cut short is never taken for a checkpoint.
+The manifest is written last, so a folder that was cut short is never taken for a checkpoint. Flushing it to disk is
+left to whoever publishes it.
 """
 
 import hashlib
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ class CorruptCheckpoint(RunError):
 
 
 def write_checkpoint(folder: Path, state: Any) -> None:
-    """Write nested dicts, lists and tuples of JSON values, bytes, arrays and tensors to a new folder, durably."""
+    """Write nested dicts, lists and tuples of JSON values, bytes, arrays and tensors to a new folder."""
     tensors: dict[str, torch.Tensor] = {}
     tree = json.dumps(_encode(state, tensors))
     try:
@@ -59,18 +59,12 @@ def _write_files(folder: Path, tree: str, tensors: dict[str, torch.Tensor]) -> N
         json.dumps({"format_version": FORMAT_VERSION, "sha256": checksums}), encoding="utf-8"
     )
     _seal(folder / MANIFEST)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _seal(path: Path) -> str:
-    """Make the file private, since it can hold the corpus, flush it to disk, and return its checksum."""
+    """Make the file private, since it can hold the corpus, and return its checksum."""
     path.chmod(0o600)
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

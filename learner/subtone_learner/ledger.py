@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from subtone_learner.chunk import START, Origin
+from subtone_learner.chunk import START, Origin, Skip
 
 
 @dataclass
@@ -24,12 +24,12 @@ class Ledger:
         cursors[origin.shard] = origin.end
         return True
 
-    def original_of(self, origin: Origin) -> str | None:
-        """The earlier document that has the same opening text, if there is one."""
+    def skip_if_repeated(self, origin: Origin) -> Skip | None:
+        """Why the chunk's document is left out, if an earlier one has the same opening text."""
         if not origin.opening:
             return None
         first = self.documents_by_opening.setdefault(origin.opening, origin.document)
-        return None if first == origin.document else first
+        return None if first == origin.document else Skip(origin.document, f"its opening repeats that of {first}")
 
     def begin_next_pass(self) -> None:
         self.pass_number += 1

@@ -1,5 +1,6 @@
 """The learner's side of the stream: which chunks enter the replay buffer, and what has entered so far."""
 
+import time
 from collections import Counter
 from dataclasses import asdict
 from typing import Any, Protocol
@@ -23,7 +24,7 @@ class Intake:
         self.num_targets = len(categories) + len(MARKS)
         self._categories = categories
         self._label_counts = np.zeros(1 + len(categories), dtype=np.int64)
-        self._seconds_behind: float | None = None
+        self._longest_delays: dict[str, float] = {}
         self._skipped: list[Skip] = []
 
     def admit(self, chunk: Chunk) -> bool:
@@ -32,14 +33,16 @@ class Intake:
         if not self.ledger.advance(origin):
             return False
         self._skipped += chunk.skipped
-        if original := self.ledger.original_of(origin):
-            self._skipped.append(Skip(origin.document, f"its opening repeats that of {original}"))
+        if repeat := self.ledger.skip_if_repeated(origin):
+            self._skipped.append(repeat)
             return True
         self.counts.update({f"dropped/{reason}": count for reason, count in chunk.dropped.items()})
         self.counts["sentences_held_out"] += chunk.num_held_out
         if origin.live:
-            self._seconds_behind = max(self._seconds_behind or 0.0, origin.seconds_behind)
+            self._note_delay("seconds_behind", origin.seconds_behind)
         if len(sentences):
+            if origin.arrived_at is not None:
+                self._note_delay("admission_delay", time.time() - origin.arrived_at)
             self.buffer.insert(sentences, origin.arrived_at)
             self.counts["sentences_admitted"] += len(sentences) - chunk.num_repeated
             self.counts["pairs_admitted"] += sentences.num_pairs
@@ -56,13 +59,11 @@ class Intake:
 
     def take_metrics(self) -> dict[str, float]:
         """The totals, and what describes the text admitted since the last call."""
-        metrics = self.totals()
+        metrics = self.totals() | self._longest_delays
         if total := int(self._label_counts.sum()):
             shares = zip(("neutral", *self._categories), self._label_counts / total, strict=True)
             metrics |= {f"label_share/{name}": float(share) for name, share in shares} | {"labelled_now": total}
-        if self._seconds_behind is not None:
-            metrics["seconds_behind"] = self._seconds_behind
-        self._label_counts[:], self._seconds_behind = 0, None
+        self._label_counts[:], self._longest_delays = 0, {}
         return metrics
 
     def take_skipped(self) -> list[Event]:
@@ -76,6 +77,9 @@ class Intake:
         self.ledger = Ledger(**state["ledger"])
         self.counts = Counter(state["counts"])
         self.pass_has_text = state["pass_has_text"]
+
+    def _note_delay(self, name: str, seconds: float) -> None:
+        self._longest_delays[name] = max(self._longest_delays.get(name, 0.0), seconds)
 
 
 class Feed(Protocol):

@@ -34,11 +34,11 @@ def read_once(reader: Reader) -> Iterator[Passage]:
             if was_exhausted:
                 return
             time.sleep(0.005)
-        elif (original := ledger.original_of(passage.origin)) is None:
+        elif (repeat := ledger.skip_if_repeated(passage.origin)) is None:
             yield passage
-        elif (document := passage.origin.document) not in repeats:
-            repeats.add(document)
-            yield Passage(passage.origin, skipped=(Skip(document, f"its opening repeats that of {original}"),))
+        elif repeat not in repeats:
+            repeats.add(repeat)
+            yield Passage(passage.origin, skipped=(repeat,))
 
 
 def read_sample(reader: Reader, max_sentences: int, max_held_out: int) -> Sample:

@@ -17,6 +17,10 @@ def is_url(source: str) -> bool:
     return re.match(r"[a-z][\w+.-]*(?:://|::)", source, re.IGNORECASE) is not None and "://" in source
 
 
+def is_redis(source: str) -> bool:
+    return source.startswith(("redis://", "rediss://", "unix://"))
+
+
 def without_password(url: str) -> str:
     """Without the user and password, and with tokens and signatures in the query blanked. A path is unchanged."""
     return _SECRET_PARAMETER.sub(r"\1***", _USER_AND_PASSWORD.sub("", url)) if is_url(url) else url
