@@ -10,7 +10,7 @@ from subtone_cluster.link.keys import Keys
 from subtone_cluster.roles.stream import ChunkStream
 
 _HEARTBEAT_SECONDS = 0.25
-_POLL_MILLISECONDS = 25
+_POLL_SECONDS = 0.025
 
 
 class Sender:
@@ -38,7 +38,8 @@ class Sender:
                 continue
             if self._exhausted != self._posted_exhausted or time.monotonic() - self._posted_at >= _HEARTBEAT_SECONDS:
                 self._post(b"")
-            self._socket.poll(_POLL_MILLISECONDS)
+            has_credit = self._sent < self._limit  # without it, only the learner's answer is worth waking for
+            self._socket.poll(int(1000 * (_POLL_SECONDS if has_credit else _HEARTBEAT_SECONDS)))
 
     def close(self) -> None:
         self._socket.close()

@@ -62,6 +62,10 @@ def _private_ray() -> Iterator[dict[str, str]]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # other users of this machine can reach loopback
         "RAY_worker_niceness": "0",  # by default the learner would yield to every other program
+        # Nothing reads these here, and each timer that collects them takes a core from the learner's threads.
+        "RAY_enable_metrics_collection": "0",
+        "RAY_task_events_report_interval_ms": "0",
+        "RAY_event_stats": "0",
         "PYTHONUSERBASE": site.getuserbase(),
     }
     # Ray's Unix sockets live here, and their paths are limited to about 100 bytes, so TMPDIR will not do.
