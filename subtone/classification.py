@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from subtone.loading import ModelOrName, as_model
+from subtone.loading import ModelOrName, Precision, as_model
 from subtone.streaming.annotate import annotate, write_results
 from subtone.streaming.sessions import sessions_of_rows, sessions_of_transcripts
 from subtone.streaming.texts import TextFile
@@ -41,13 +41,14 @@ class Classifier:
         method: Literal["linear", "knn", "neural"] = "linear",
         *,
         device: str | None = None,
+        precision: Precision = "float32",
         **columns: Any,
     ) -> None:
         if method not in CLASSIFIERS:
             raise InputError(f"there is no method {method!r}: choose from {', '.join(CLASSIFIERS)}")
         self._config = EvaluateConfig(tables=(str(table),), **columns)
         tasks = load_tasks(self._config)
-        self.model = as_model(model, device)
+        self.model = as_model(model, device, precision)
         self.unit = tasks[0].unit
         """`sentence` or `session`: what the table labels."""
         self.notes = list(dict.fromkeys(note for task in tasks for note in task.notes))

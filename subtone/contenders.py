@@ -36,6 +36,13 @@ class Contender:
     id: str | None = None
     """Stands for its weights in the cache. None if they could change under the same name."""
     run: RunFolder | None = None
+    precision: str = "float32"
+
+    def in_precision(self, precision: str) -> "Contender":
+        """It belongs to no run, whose records are of float32."""
+        if not self.snapshot:
+            raise InputError(f"{self.name} is not a run or a snapshot, so it has no {precision} form: use float32")
+        return replace(self, name=f"{self.name} in {precision}", run=None, precision=precision)
 
     def represent(self, texts: Iterable[str], lexicon: Lexicon) -> "Representation":
         # Imported here so that a wrong name or table is refused before scikit-learn and torch have loaded.
@@ -47,7 +54,7 @@ class Contender:
         if self.snapshot:
             from subtone_learner.snapshot import load_snapshot
 
-            return Representation.of_texts(load_snapshot(self.snapshot).represent, texts)
+            return Representation.of_texts(load_snapshot(self.snapshot, precision=self.precision).represent, texts)
         if self.id in SIMPLE_BASELINES:
             return Representation(simple_baselines(lexicon)[self.name])
         encode = self.encode

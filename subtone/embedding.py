@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from subtone.loading import ModelOrName, as_model
+from subtone.loading import ModelOrName, Precision, as_model
 from subtone.streaming.annotate import annotate
 from subtone.streaming.texts import TextFile
 from subtone.streaming.writers import check_results_path
@@ -16,6 +16,7 @@ def embed(
     text_column: str | None = None,
     encoding: str | None = None,
     device: str | None = None,
+    precision: Precision = "float32",
     progress: bool = False,
 ) -> int:
     """Write a vector for each row of the file `texts` to .npy, .jsonl, .parquet or .csv, and return how many.
@@ -24,5 +25,5 @@ def embed(
     """
     file = TextFile(texts, text_column or "text", encoding, is_table=text_column is not None)
     check_results_path(out, [texts])
-    loaded = as_model(model, device)
+    loaded = as_model(model, device, precision)
     return annotate(loaded, file, out, lambda batch: {"embedding": loaded.encode(batch)}, progress)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from subtone.contenders import SIMPLE_BASELINES, Contender, Scorable, find_contender, find_lexicon, find_tasks
+from subtone.loading import Precision
 from subtone.recorded import Record, find_record, read_records, write_record
 from subtone.training_text import training_text
 from subtone_cluster.run_folder import RunFolder
@@ -58,6 +59,7 @@ def evaluate(
     quick: bool = False,
     baselines: Sequence[Scorable] = (),
     lexicon: Sequence[str] = (),
+    precision: Precision = "float32",
     progress: Callable[[str], object] = lambda _: None,
     **columns: Any,
 ) -> Evaluation:
@@ -65,7 +67,7 @@ def evaluate(
 
     TF-IDF, the lexicon and the run's step 0 are scored beside it, and so are any further `baselines`. `quick` runs the
     linear probe and few-shot alone. `columns` are settings such as `label_column` and `transcripts`. `progress` is
-    told what is being done.
+    told what is being done. In int8 `precision`, the same model in float32 is a baseline too.
     """
     contender = find_contender(model)
     rivals = {each.name: each for each in map(find_contender, [*baselines, *SIMPLE_BASELINES])}
@@ -73,10 +75,13 @@ def evaluate(
     run = contender.run
     if run and contender.step and run.snapshot(0).is_dir():
         rivals = {STEP_0: find_contender(run.snapshot(0)), **rivals}
+    scored = contender
+    if precision != "float32":
+        scored, rivals = contender.in_precision(precision), {"float32": contender, **rivals}
     tasks = find_tasks([contender], tables, columns)
     # Records hold scores with the run's own lexicon.
     scorer = _Scorer(tasks, find_lexicon([contender], lexicon), quick, None if lexicon else run)
-    results = scorer.score(contender, progress)
+    results = scorer.score(scored, progress)
     of_rivals = {name: scorer.score(rival, progress) for name, rival in rivals.items()}
     reports = {
         task.name: TaskReport(
@@ -96,7 +101,7 @@ def evaluate(
         if not quick:
             progress("searching the training stream for the test texts")
             _add_overlap(reports, tasks, run, contender.step)
-    return Evaluation(contender.name, contender.step, contender.id, reports)
+    return Evaluation(scored.name, contender.step, contender.id, reports)
 
 
 class _Scorer:

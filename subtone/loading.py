@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Union
+from typing import TYPE_CHECKING, Literal, Union
 
 from subtone_cluster.runs import find_snapshot
 
@@ -10,16 +10,20 @@ if TYPE_CHECKING:
     from subtone_learner.model import Model
 
 ModelOrName = Union["Model", str, Path]
+Precision = Literal["float32", "int8"]
 
 
-def load(model: str | Path, device: str | None = None) -> "Model":
-    """Load `RUN` (its best snapshot), `RUN@latest`, `RUN@best`, `RUN@STEP` or a snapshot folder."""
+def load(model: str | Path, device: str | None = None, precision: Precision = "float32") -> "Model":
+    """Load `RUN` (its best snapshot), `RUN@latest`, `RUN@best`, `RUN@STEP` or a snapshot folder.
+
+    In `int8`, a pretrained encoder runs faster on a CPU, and gives nearly the same vectors.
+    """
     folder = find_snapshot(model)
 
     from subtone_learner.snapshot import load_snapshot  # torch is slow to import, so a wrong name fails first
 
-    return load_snapshot(folder, device)
+    return load_snapshot(folder, device, precision)
 
 
-def as_model(model: ModelOrName, device: str | None = None) -> "Model":
-    return load(model, device) if isinstance(model, str | PathLike) else model
+def as_model(model: ModelOrName, device: str | None = None, precision: Precision = "float32") -> "Model":
+    return load(model, device, precision) if isinstance(model, str | PathLike) else model

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from subtone.loading import ModelOrName, as_model
+from subtone.loading import ModelOrName, Precision, as_model
 from subtone_learner.errors import InputError
 
 _METHODS = {"embedding": "encode", "latents": "latents", "codes": "codes", "affect": "affect"}
@@ -22,13 +22,14 @@ class Vectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         model: ModelOrName,
         output: Literal["embedding", "latents", "codes", "affect"] = "embedding",
         device: str | None = None,
+        precision: Precision = "float32",
     ) -> None:
-        self.model, self.output, self.device = model, output, device
+        self.model, self.output, self.device, self.precision = model, output, device, precision
 
     def fit(self, X: object = None, y: object = None) -> Self:
         if self.output not in _METHODS:
             raise InputError(f"output is {self.output!r}: choose from {', '.join(_METHODS)}")
-        loaded = as_model(self.model, self.device)
+        loaded = as_model(self.model, self.device, self.precision)
         if self.output == "codes" and loaded.manifest.vqvae.scope == "local":
             raise InputError("this model has codes for each token, which make no table: use output='latents'")
         self.model_ = loaded

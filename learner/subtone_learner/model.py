@@ -19,7 +19,7 @@ from subtone_learner.tokenising import TextCodec
 NO_CODE = -1
 """Pads a text's local codes to the length of the longest text's."""
 
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+_BATCH_TOKENS = {"cpu": 512, "cuda": 32768}
 _WRITING_BATCH = 128
 _DRAFTS_A_SAMPLE = 16
 _SURE_ENOUGH = 0.9

@@ -14,7 +14,7 @@ from subtone_learner.errors import InputError
 from subtone_learner.manifest import WEIGHTS_FILE, Manifest
 from subtone_learner.model import Model
 from subtone_learner.networks.networks import Networks
-from subtone_learner.products import Precision, device_for, speed_up
+from subtone_learner.products import TYPICAL_TEXT, device_for, speed_up
 from subtone_learner.tokenising import TextCodec
 
 
@@ -35,7 +35,7 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
         raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged ({error}): use another snapshot") from error
 
 
-def load_snapshot(folder: Path, device: str | torch.device | None = None, precision: Precision = "float32") -> Model:
+def load_snapshot(folder: Path, device: str | torch.device | None = None, precision: str = "float32") -> Model:
     """On a GPU if there is one, unless `device` says otherwise or `precision` is int8."""
     manifest, device = Manifest.read(folder), device_for(device, precision)
     is_pretrained = manifest.blueprint.pretrained is not None
@@ -48,8 +48,9 @@ def load_snapshot(folder: Path, device: str | torch.device | None = None, precis
         networks.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"the weights in {folder} do not fit its manifest: use another snapshot") from error
-    networks.to(device).requires_grad_(False).eval()
+    codec = TextCodec(folder, manifest.blueprint.vocabulary, device)
+    model = Model(manifest, networks.to(device).requires_grad_(False).eval(), codec)
     if is_pretrained:
         speed_up(networks.encoder.get_submodule("transformer"), precision, device)
-    codec = TextCodec(folder, manifest.blueprint.vocabulary, device)
-    return Model(manifest, networks, codec)
+        model.encode([TYPICAL_TEXT])
+    return model

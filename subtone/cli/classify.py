@@ -2,27 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
-from subtone.cli.options import ModelArgument, SetOption
+from subtone.cli.options import ModelArgument
 from subtone.cli.output import printable
-from subtone.cli.table_options import (
-    LabelColumn,
-    MethodOption,
-    SessionColumn,
-    SpeakerColumn,
-    SplitColumn,
-    TextColumn,
-    TranscriptsOption,
-    table_settings,
-)
-from subtone.cli.text_options import DeviceOption, EncodingOption, OutOption, TextsArgument, report_written
+from subtone.cli.table_options import MethodOption, reads_tables
+from subtone.cli.text_options import DeviceOption, OutOption, PrecisionOption, TextsArgument, report_written
 
 
+@reads_tables
 def command(
-    context: Context,
     model: ModelArgument,
     texts: TextsArgument,
     labels: Annotated[Path, Option(metavar="TABLE", help="The labelled or rated table to learn from.")],
@@ -33,14 +24,8 @@ def command(
         str | None, Option(metavar="NAME", help="The column of TEXTS that holds the text, if not named as TABLE's.")
     ] = None,
     device: DeviceOption = None,
-    encoding: EncodingOption = None,
-    transcripts: TranscriptsOption = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    session_column: SessionColumn = None,
-    speaker_column: SpeakerColumn = None,
-    split_column: SplitColumn = None,
-    assignments: SetOption = None,
+    precision: PrecisionOption = "float32",
+    **columns: Any,
 ) -> None:
     """Learn from a labelled table, then label or rate each row of TEXTS, to .csv, .jsonl or .parquet.
 
@@ -49,7 +34,7 @@ def command(
     from subtone.classification import Classifier, check_files
 
     check_files(texts, out, labels)
-    classifier = Classifier(model, labels, method, device=device, **table_settings(context))
+    classifier = Classifier(model, labels, method, device=device, precision=precision, **columns)
     for note in classifier.notes:
         print(printable(f"{labels.name}: {note}"), file=sys.stderr)
     count = classifier.predict_file(texts, out, text_column=input_column, per_session=per_session, progress=True)

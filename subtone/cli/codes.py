@@ -6,7 +6,14 @@ from typer import Argument, Option
 
 from subtone.cli.options import JsonOption, ModelArgument
 from subtone.cli.output import print_json, print_table, printable
-from subtone.cli.text_options import DeviceOption, EncodingOption, OutOption, TextColumnOption, report_written
+from subtone.cli.text_options import (
+    DeviceOption,
+    EncodingOption,
+    OutOption,
+    PrecisionOption,
+    TextColumnOption,
+    report_written,
+)
 from subtone_learner.errors import InputError
 
 
@@ -24,6 +31,7 @@ def command(
     text_column: TextColumnOption = "text",
     encoding: EncodingOption = None,
     device: DeviceOption = None,
+    precision: PrecisionOption = "float32",
     as_json: JsonOption = False,
 ) -> None:
     """Print each text's discrete codes and, with --examples, what each code stands for."""
@@ -39,7 +47,7 @@ def command(
             raise InputError("--examples explains texts on the command line: leave out --file")
         rows = TextFile(file, text_column, encoding)
         check_results_path(out, [file])
-        loaded = load(model, device)
+        loaded = load(model, device, precision)
         count = annotate(loaded, rows, out, lambda batch: {"codes": loaded.codes(batch)}, progress=True)
         return report_written(count, out)
     if out is not None:
@@ -47,7 +55,7 @@ def command(
 
     texts = texts or []
     collection = None if examples is None else TextFile(examples, text_column, encoding)
-    loaded = load(model, device)
+    loaded = load(model, device, precision)
     results: list[dict[str, Any]] = [
         {"text": text, "codes": loaded.codes([text])[0].tolist(), "snapshot": loaded.id} for text in texts
     ]

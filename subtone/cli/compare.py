@@ -1,14 +1,12 @@
 """`subtone compare`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from typer import Context
-
-from subtone.cli import table_options
 from subtone.cli.listing import CsvOption, print_listing, require_one_format
-from subtone.cli.options import JsonOption, LexiconOption, SetOption
+from subtone.cli.options import JsonOption, LexiconOption
 from subtone.cli.output import print_json, print_table, printable
+from subtone.cli.table_options import MethodOption, ScorableArgument, TablesArgument, reads_tables
 from subtone_workers.evaluate.results import CODES
 
 if TYPE_CHECKING:
@@ -17,27 +15,19 @@ if TYPE_CHECKING:
 _PARTS = {"": "embeddings", CODES: "codes"}
 
 
+@reads_tables
 def command(
-    context: Context,
-    first: table_options.ScorableArgument,
-    second: table_options.ScorableArgument,
-    files: table_options.TablesArgument = None,
-    method: table_options.MethodOption = "linear",
-    text_column: table_options.TextColumn = None,
-    label_column: table_options.LabelColumn = None,
-    session_column: table_options.SessionColumn = None,
-    speaker_column: table_options.SpeakerColumn = None,
-    group_column: table_options.GroupColumn = None,
-    split_column: table_options.SplitColumn = None,
-    transcripts: table_options.TranscriptsOption = None,
+    first: ScorableArgument,
+    second: ScorableArgument,
+    files: TablesArgument = None,
+    method: MethodOption = "linear",
     lexicon: LexiconOption = None,
-    assignments: SetOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
+    **columns: Any,
 ) -> None:
     """Test whether one model is better than another on the same rows of labelled tables."""
     require_one_format(as_json, as_csv)
-    columns = table_options.table_settings(context)
 
     from subtone.comparison import compare
 

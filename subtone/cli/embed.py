@@ -6,6 +6,7 @@ from subtone.cli.text_options import (
     DeviceOption,
     EncodingOption,
     OutOption,
+    PrecisionOption,
     TextsArgument,
     report_written,
 )
@@ -18,9 +19,12 @@ def command(
     text_column: TextColumn = None,
     encoding: EncodingOption = None,
     device: DeviceOption = None,
+    precision: PrecisionOption = "float32",
 ) -> None:
     """Write a vector for each row of TEXTS, to .npy, .jsonl, .parquet or .csv."""
     from subtone.embedding import embed
 
-    count = embed(model, texts, out, text_column=text_column, encoding=encoding, device=device, progress=True)
+    count = embed(
+        model, texts, out, text_column=text_column, encoding=encoding, device=device, precision=precision, progress=True
+    )
     report_written(count, out)

@@ -2,14 +2,15 @@
 
 import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
-from subtone.cli import table_options
 from subtone.cli.listing import CsvOption, print_listing, require_one_format
-from subtone.cli.options import JsonOption, LexiconOption, SetOption
+from subtone.cli.options import JsonOption, LexiconOption
 from subtone.cli.output import print_json, print_table, printable
+from subtone.cli.table_options import ScorableArgument, TablesArgument, reads_tables
+from subtone.cli.text_options import PrecisionOption
 from subtone_workers.evaluate.results import CODES, Metrics
 
 if TYPE_CHECKING:
@@ -44,27 +45,20 @@ _ROWS = [
 """The title, protocol and metric of each line of the table. JSON and CSV have every metric."""
 
 
+@reads_tables
 def command(
-    context: Context,
-    model: table_options.ScorableArgument,
-    files: table_options.TablesArgument = None,
+    model: ScorableArgument,
+    files: TablesArgument = None,
     quick: Annotated[bool, Option("--quick", help="Run only the linear probe and few-shot.")] = False,
     baseline: Annotated[list[str] | None, Option(metavar="MODEL", help="Score this one too. Repeatable.")] = None,
-    text_column: table_options.TextColumn = None,
-    label_column: table_options.LabelColumn = None,
-    session_column: table_options.SessionColumn = None,
-    speaker_column: table_options.SpeakerColumn = None,
-    group_column: table_options.GroupColumn = None,
-    split_column: table_options.SplitColumn = None,
-    transcripts: table_options.TranscriptsOption = None,
+    precision: PrecisionOption = "float32",
     lexicon: LexiconOption = None,
-    assignments: SetOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
+    **columns: Any,
 ) -> None:
     """Score a model on labelled tables by every protocol that suits them, beside its baselines."""
     require_one_format(as_json, as_csv)
-    columns = table_options.table_settings(context)
 
     from rich.console import Console
     from rich.text import Text
@@ -78,6 +72,7 @@ def command(
             quick=quick,
             baselines=baseline or (),
             lexicon=lexicon or (),
+            precision=precision,
             progress=lambda doing: status.update(Text(printable(doing))),
             **columns,
         )

@@ -1,9 +1,14 @@
 """What the commands that read labelled tables share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
+from subtone.cli.options import SetOption
+from subtone.cli.text_options import EncodingOption
 from subtone_learner.errors import InputError
 
 _PANEL = "Reading tables"
@@ -21,23 +26,43 @@ TablesArgument = Annotated[
 ]
 MethodOption = Annotated[Literal["linear", "knn", "neural"], Option("--method", help="The classifier.")]
 TextColumn = Annotated[str | None, _column("text", "holds the text")]
-LabelColumn = Annotated[str | None, _column("label", "holds the class")]
-SessionColumn = Annotated[str | None, _column("session", "names the conversation")]
-SpeakerColumn = Annotated[str | None, _column("speaker", "names the speaker")]
-GroupColumn = Annotated[str | None, _column("group", "keeps rows on one side of each fold, such as a couple")]
-SplitColumn = Annotated[str | None, _column("split", "says train, validation or test")]
-TranscriptsOption = Annotated[
-    str | None,
-    Option("--transcripts", metavar="DIR", help="Transcripts to join to a table of ratings.", rich_help_panel=_PANEL),
-]
+
+_OPTIONS: dict[str, Any] = {
+    "text_column": TextColumn,
+    "label_column": Annotated[str | None, _column("label", "holds the class")],
+    "session_column": Annotated[str | None, _column("session", "names the conversation")],
+    "speaker_column": Annotated[str | None, _column("speaker", "names the speaker")],
+    "group_column": Annotated[str | None, _column("group", "keeps rows on one side of each fold, such as a couple")],
+    "split_column": Annotated[str | None, _column("split", "says train, validation or test")],
+    "transcripts": Annotated[
+        str | None, Option(metavar="DIR", help="Transcripts to join to a table of ratings.", rich_help_panel=_PANEL)
+    ],
+    "encoding": EncodingOption,
+}
+"""By the name of their `evaluate` settings."""
 
 
-def table_settings(context: Context) -> dict[str, Any]:
-    """The `evaluate` settings that a command was given, by `--set` or by parameters of the same name."""
-    from subtone_cluster.settings import KEY_TYPES, build_config, read_settings
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options for reading tables, and `--set`. The command gets what they say as its `**columns`."""
 
-    options = {f"evaluate.{name}": value for name, value in context.params.items() if f"evaluate.{name}" in KEY_TYPES}
-    asked = read_settings(None, context.params.get("assignments") or [], options)
+    @wraps(command)
+    def with_options(assignments: list[str] | None, **given: Any) -> None:
+        options = {f"evaluate.{name}": given.pop(name) for name in _OPTIONS}
+        command(**given, **_settings(assignments or [], options))
+
+    *own, _ = signature(command).parameters.values()
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in (_OPTIONS | {"assignments": SetOption}).items()
+    ]
+    with_options.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+    return with_options
+
+
+def _settings(assignments: list[str], options: dict[str, Any]) -> dict[str, Any]:
+    from subtone_cluster.settings import build_config, read_settings
+
+    asked = read_settings(None, assignments, options)
     if others := [key for key in asked if not key.startswith("evaluate.")]:
         raise InputError(f"{others[0]} has no effect here: this command takes only the settings under `evaluate`")
     config = build_config(asked).evaluate

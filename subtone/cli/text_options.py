@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -25,6 +25,9 @@ EncodingOption = Annotated[
 ]
 DeviceOption = Annotated[
     str | None, Option("--device", metavar="NAME", help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
+]
+PrecisionOption = Annotated[
+    Literal["float32", "int8"], Option("--precision", help="int8 is faster on a CPU, with nearly the same vectors.")
 ]
 
 

@@ -179,3 +179,15 @@ def test_bad_input_gets_one_line_and_status_2(arguments, cause, moods, capsys, m
     assert run(["evaluate", *arguments]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def test_int8_is_scored_beside_float32(tmp_path, moods, printed, capsys):
+    settings = {"preset": "adapt", "model.encoder": write_tiny_encoder(tmp_path / "encoder")}
+    printed(*run_arguments(tmp_path / "run", "--serial", "--steps", 1, settings=settings))
+    found = json.loads(printed("evaluate", tmp_path / "run", moods, "--quick", "--precision", "int8", "--json"))
+    assert found["model"].endswith("@1 in int8")
+    exact = evaluate(tmp_path / "run", moods, quick=True).scores
+    assert found["baselines"]["float32"]["moods"]["mean_recall"] == exact["moods"]["mean_recall"]
+    assert found["scores"]["moods"]["mean_recall"] == pytest.approx(exact["moods"]["mean_recall"], abs=0.1)
+    assert run(["evaluate", "tfidf", str(moods), "--precision", "int8"]) == 2
+    assert "has no int8 form" in capsys.readouterr().err

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import subtone
 from subtone.drafts import draft_of
 from subtone.streaming.texts import TextFile
+from tests.tables import sentence_rows, write_table
 
 TEXTS = ["i love you", "", "text", 'no, "not" here', "so sad " * 400, "café?", "NA", "we happy"]
 
@@ -161,3 +162,15 @@ def test_mistakes_are_named(snapshot, table, subtone_says):
         ([table.with_name("cut.txt.gz")], "cannot read"),
     ]:
         assert cause in subtone_says("embed", snapshot, *arguments, status=2)
+
+
+def test_int8_is_an_option_of_every_way_to_embed(model, snapshot, tmp_path, subtone_says):
+    texts = ["i love you", "so very sad"]
+    (tmp_path / "lines.txt").write_text("\n".join(texts))
+    subtone_says("embed", snapshot, tmp_path / "lines.txt", "--out", tmp_path / "out.npy", "--precision", "int8")
+    expected = subtone.load(snapshot, precision="int8").encode(texts)
+    assert not np.allclose(expected, model.encode(texts), atol=1e-5)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-6)
+    np.testing.assert_allclose(subtone.Vectorizer(snapshot, precision="int8").fit_transform(texts), expected, atol=1e-6)
+    labels = write_table(tmp_path / "labels.csv", sentence_rows())
+    np.testing.assert_array_equal(subtone.Classifier(snapshot, labels, precision="int8").model.encode(texts), expected)
