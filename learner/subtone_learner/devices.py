@@ -41,6 +41,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.backends.mkldnn.is_available() and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def has_onednn(device: torch.device) -> bool:
+    """Whether oneDNN has fast kernels for the device: an x86 CPU with AVX2 or later."""
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+
+
 def keep_freed_memory() -> None:
     """glibc hands a step's large tensors back to the kernel, and the next step then pays a page fault for each page."""
     if platform.libc_ver()[0] == "glibc":

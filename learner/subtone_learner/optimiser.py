@@ -17,9 +17,7 @@ class Optimiser:
         self._vqvae = self._adam(("vqvae.",))
 
     def step(self, loss: Tensor, learning_rate: float, config: TrainConfig) -> tuple[Tensor, Tensor]:
-        """Whether the update was withheld for not being finite, and the multitask model's gradient norm."""
-        if loss.requires_grad:  # At λ = 1, a batch with no pair may leave nothing to learn.
-            loss.backward()
+        """Applies the gradients of `loss`. Gives whether that was withheld, and the multitask model's gradient norm."""
         encoder, heads = self._multitask.param_groups
         encoder["lr"] = learning_rate * (config.pretrained_rate_share if self._has_pretrained_encoder else 1)
         heads["lr"] = learning_rate
@@ -27,15 +25,19 @@ class Optimiser:
         self._vqvae.param_groups[0]["lr"] = learning_rate * config.vq_weight
 
         adams = (self._multitask, self._vqvae)
-        norms = [_gradient_norm(adam).to(loss.device) for adam in adams]
-        withheld = ~(loss.detach() + norms[0] + norms[1]).isfinite()
+        norms = [_gradient_norm(adam, loss.device) for adam in adams]
+        withheld = ~(loss + norms[0] + norms[1]).isfinite()
         for adam, norm in zip(adams, norms, strict=True):
             # The fused kernel reads these two, as it does under torch's GradScaler.
             adam.found_inf = withheld.float()
             adam.grad_scale = (norm / config.max_gradient_norm).clamp(min=1)
             adam.step()
-            adam.zero_grad()
+        self.forget_gradients()
         return withheld, norms[0]
+
+    def forget_gradients(self) -> None:
+        self._multitask.zero_grad()
+        self._vqvae.zero_grad()
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         moments = self._multitask.state | self._vqvae.state
@@ -53,9 +55,10 @@ class Optimiser:
         return torch.optim.Adam([{"params": weights} for weights in by_group], betas=(0.9, 0.98), fused=True)
 
 
-def _gradient_norm(adam: torch.optim.Adam) -> Tensor:
-    weights = (weight for group in adam.param_groups for weight in group["params"])
-    return torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None], foreach=True)
+def _gradient_norm(adam: torch.optim.Adam, device: torch.device) -> Tensor:
+    gradients = [weight.grad for group in adam.param_groups for weight in group["params"] if weight.grad is not None]
+    # Of no gradients, torch's function gives a tensor on the host, whose copying would wait for a GPU.
+    return torch.nn.utils.get_total_norm(gradients, foreach=True) if gradients else torch.zeros((), device=device)
 
 
 def copy_to_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -2,20 +2,24 @@
 
 import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from subtone_learner.averaging import Averages
+from subtone_learner.batch_limit import BatchLimit
 from subtone_learner.blueprint import BLUEPRINT_FILE, ENCODER_FOLDER, START_FOLDER, Blueprint
 from subtone_learner.config import LearnerConfig
 from subtone_learner.devices import bfloat16_pays, choose_device, keep_freed_memory
 from subtone_learner.errors import RunError
 from subtone_learner.examples import Examples, make_examples
+from subtone_learner.graphs import Graphs, Recorder
 from subtone_learner.labelled import LabelledTexts
 from subtone_learner.manifest import Manifest
 from subtone_learner.meter import Meter, code_statistics
@@ -23,6 +27,7 @@ from subtone_learner.networks.encoder import Encoded
 from subtone_learner.networks.networks import Networks
 from subtone_learner.objective import MultitaskLosses, balancing_lambda, context_loss, multitask_losses
 from subtone_learner.optimiser import Optimiser, copy_to_host
+from subtone_learner.readback import Readback
 from subtone_learner.replay.batch import Batch
 from subtone_learner.replay.buffer import ReplayBuffer
 from subtone_learner.sentences import MARKS
@@ -37,6 +42,15 @@ PATIENCE = 10
 
 class Diverged(RunError):
     """The loss or its gradient stays non-finite. No such update was applied."""
+
+
+class _Result(NamedTuple):
+    """Of one batch's forward pass."""
+
+    examples: Examples
+    losses: MultitaskLosses
+    values: dict[str, Tensor]
+    total: Tensor
 
 
 class Trainer:
@@ -56,6 +70,7 @@ class Trainer:
         self._steering = Steering(config.train)
         self._meter, self._delays = Meter(), Meter()
         self._failures = torch.zeros((), device=self.device)
+        self._readback, self._limit = Readback(), BatchLimit(config.train.batch_tokens)
 
         blueprint = Blueprint.from_json(json.loads((prepared / BLUEPRINT_FILE).read_bytes()))
         self._codec = TextCodec(prepared, blueprint.vocabulary, self.device)
@@ -76,7 +91,9 @@ class Trainer:
         self._optimiser = Optimiser(self.networks, blueprint.pretrained is not None)
         width = self.networks.encoder.state_width
         self._in_bfloat16 = config.train.precision == "auto" and bfloat16_pays(self.device, width)
-        self._averages: dict[str, Tensor] = {}
+        trained = self._optimiser.weights.items()
+        self._averages = Averages({name: weight for name, weight in trained if not name.startswith("vqvae.")})
+        self.graphs = Graphs(Recorder(self.device)) if self.device.type == "cuda" else None
 
     @property
     def current_lambda(self) -> float:
@@ -85,33 +102,21 @@ class Trainer:
     def train_step(self) -> None:
         """One update of both models."""
         config, rng = self._steering.config, np.random.default_rng([self._seed, self.step])
-        batch = self.buffer.sample(config.batch_tokens)
-        examples = make_examples(
-            batch, config.hidden_share, self._manifest.blueprint.vocabulary.hidden, rng, self.device
-        )
-
-        balancing = self._steering.wants_balance(self.step)
-        lambda_ = None if balancing else self.current_lambda
-        with torch.autocast(self.device.type, torch.bfloat16, self._in_bfloat16):
-            encoded = self.networks.encoder(examples.inputs)
-            losses = multitask_losses(self.networks, encoded, examples, self._start, config, lambda_)
-            vq_losses = self._vq_losses(examples, encoded, rng) if config.vq_weight else {}
-        if balancing and (measured := balancing_lambda(losses, self.networks.encoder)):
-            self._steering.balance(measured, self.step)
-        joint = losses.joint(self.current_lambda)
-        total = (
-            joint + config.anchor_weight * losses.anchor + vq_losses.get("vq_loss", 0) + vq_losses.get("prior_loss", 0)
-        )
+        parts = [self.buffer.sample(self._limit.tokens)]
+        while (results := self._gradients_if_they_fit(parts, rng)) is None:
+            parts = self._limit.shrink(parts)
+        total = torch.stack([result.total for result in results]).sum()
         withheld, gradient_norm = self._optimiser.step(total, self._steering.learning_rate_at(self.step), config)
 
-        self._record(batch, examples, losses, vq_losses | {"loss": joint, "gradient_norm": gradient_norm})
+        for part, result in zip(parts, results, strict=True):
+            self._record(part, result, gradient_norm)
+            self.pairs_trained += part.sentences.num_pairs
         self.step += 1
-        self.pairs_trained += len(examples.firsts)
-        self._average_weights()
+        self._averages.update(self.step, config.average_steps)
         self._failures = (self._failures + 1) * withheld
-        # Reading the count makes the host wait for a GPU, so it is not read at every step.
-        if self.step % PATIENCE == 0 and self._failures >= PATIENCE:
-            raise Diverged(f"the loss was not finite for {PATIENCE} steps up to {self.step}: lower train.learning_rate")
+        if self.step % PATIENCE == 0:
+            self._readback.ask(self._failures, self._require_progress)
+        self._readback.deliver()
 
     def take_metrics(self) -> dict[str, float]:
         """Means since the last call, and the present state of the codebooks, the buffer and the schedules."""
@@ -128,7 +133,7 @@ class Trainer:
 
     def snapshot(self) -> Callable[[Path], None]:
         """Copies the weights now. The result writes them to a folder, from any thread."""
-        weights = copy_to_host(self.networks.state_dict() | self._averages)
+        weights = copy_to_host(self.networks.state_dict() | self._averages.values)
         manifest = replace(self._manifest, step=self.step)
         return partial(write_snapshot, manifest=manifest, tokenizer=self._codec.json, weights=weights)
 
@@ -139,10 +144,11 @@ class Trainer:
             "pairs_trained": self.pairs_trained,
             "classes": list(self._manifest.classes),
             "weights": copy_to_host(self._changing_weights()),
-            "averages": copy_to_host(self._averages),
+            "averages": copy_to_host(self._averages.values),
             "optimiser": self._optimiser.state(),
             "steering": self._steering.state(),
             "buffer": self.buffer.state(),
+            "batch_limit": self._limit.state(),
             "random": torch.get_rng_state(),
             "gpu_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
         }
@@ -155,10 +161,12 @@ class Trainer:
 
         self.step, self.pairs_trained = state["step"], state["pairs_trained"]
         self.networks.load_state_dict(still_valid(state["weights"]), strict=False)
-        self._averages = {name: values.to(self.device, copy=True) for name, values in state["averages"].items()}
+        self._averages.values = {name: each.to(self.device, copy=True) for name, each in state["averages"].items()}
         self._optimiser.restore(still_valid(state["optimiser"]))
         self._steering.restore(state["steering"])
         self.buffer.restore(state["buffer"])
+        self._limit.restore(state.get("batch_limit", {}))  # 0.1.0 stored none.
+        self._readback = Readback()
         self._failures.zero_()
         torch.set_rng_state(state["random"])
         if self.device.type == "cuda" and state["gpu_random"] is not None:
@@ -167,6 +175,33 @@ class Trainer:
     def _changing_weights(self) -> dict[str, Tensor]:
         named = self.networks.state_dict(keep_vars=True).items()
         return {name: values for name, values in named if values.requires_grad or not isinstance(values, nn.Parameter)}
+
+    def _gradients_if_they_fit(self, parts: list[Batch], rng: np.random.Generator) -> list[_Result] | None:
+        try:
+            return [self._add_gradients(part, 1 / len(parts), rng) for part in parts]
+        except torch.OutOfMemoryError:
+            self._optimiser.forget_gradients()
+            if self.graphs is not None:
+                self.graphs.clear()
+            return None
+
+    def _add_gradients(self, batch: Batch, share: float, rng: np.random.Generator) -> _Result:
+        config, hidden_id = self._steering.config, self._manifest.blueprint.vocabulary.hidden
+        examples = make_examples(batch, config.hidden_share, hidden_id, rng, self.device)
+        balancing = self._steering.wants_balance(self.step)
+        lambda_ = None if balancing else self.current_lambda
+        graphs = nullcontext() if self.graphs is None else self.graphs.in_use()
+        with torch.autocast(self.device.type, torch.bfloat16, self._in_bfloat16), graphs:
+            encoded = self.networks.encoder(examples.inputs)
+            losses = multitask_losses(self.networks, encoded, examples, self._start, config, lambda_)
+            values = self._vq_losses(examples, encoded, rng) if config.vq_weight else {}
+        if balancing and (measured := balancing_lambda(losses, self.networks.encoder)):
+            self._steering.balance(measured, self.step)
+        joint = losses.joint(self.current_lambda)
+        total = joint + config.anchor_weight * losses.anchor + values.get("vq_loss", 0) + values.get("prior_loss", 0)
+        if total.requires_grad:  # At λ = 1, a batch with no pair may leave nothing to learn.
+            (share * total).backward()
+        return _Result(examples, losses, values | {"loss": joint}, total.detach())
 
     def _vq_losses(self, examples: Examples, encoded: Encoded, rng: np.random.Generator) -> dict[str, Tensor]:
         config, tokens, labels, classes = self._steering.config, examples.tokens, examples.labels, examples.labels[:0]
@@ -180,7 +215,8 @@ class Trainer:
         return self.networks.vqvae.losses(tokens, encoded, labels, classes, config)
 
     @torch.no_grad()
-    def _record(self, batch: Batch, examples: Examples, losses: MultitaskLosses, values: dict[str, Tensor]) -> None:
+    def _record(self, batch: Batch, result: _Result, gradient_norm: Tensor) -> None:
+        examples, losses, values = result.examples, result.losses, result.values | {"gradient_norm": gradient_norm}
         if self.current_lambda != 1:
             values["affect_loss"] = losses.affect
         if self._start is not None:
@@ -189,25 +225,19 @@ class Trainer:
             fresh = examples.tokens.layout.put(batch.fresh[examples.firsts])
             values["context_loss"] = losses.context
             values["fresh_loss"], values["replayed_loss"] = context_loss(terms, fresh), context_loss(terms, ~fresh)
-            if self.buffer.prioritised:
-                by_pair = torch.stack([term.sums / term.counts for term in terms]).mean(0).cpu().numpy()
-                by_sentence = np.full(len(examples.tokens), by_pair.mean(), np.float32)
-                by_sentence[examples.firsts] = by_pair
-                if np.isfinite(by_sentence).all():
-                    self.buffer.update_priorities(batch, by_sentence)
+            if self.buffer.prioritised and len(batch.run_ids):
+                by_pair = torch.stack([term.sums / term.counts for term in terms]).mean(0)
+                self._readback.ask(by_pair, partial(self._update_priorities, batch))
         self._meter.add(values)
         if batch.seconds_waited is not None:
             self._delays.add({"arrival_delay": torch.tensor(batch.seconds_waited)})
 
-    def _average_weights(self) -> None:
-        """The window grows with the run, so that the average never lags by more than a tenth of it."""
-        window = min(self._steering.config.average_steps, self.step / 10)
-        current = {
-            name: weight.detach() for name, weight in self._optimiser.weights.items() if not name.startswith("vqvae.")
-        }
-        if window <= 1:
-            self._averages = {}
-        elif not self._averages:
-            self._averages = {name: values.clone() for name, values in current.items()}
-        else:
-            torch._foreach_lerp_([self._averages[name] for name in current], list(current.values()), 1 / window)
+    def _update_priorities(self, batch: Batch, by_pair: Tensor) -> None:
+        by_sentence = np.full(len(batch.sentences), by_pair.numpy().mean(), np.float32)
+        by_sentence[batch.sentences.has_next] = by_pair.numpy()
+        if np.isfinite(by_sentence).all():
+            self.buffer.update_priorities(batch, by_sentence)
+
+    def _require_progress(self, failures: Tensor) -> None:
+        if failures >= PATIENCE:
+            raise Diverged(f"the loss was not finite for {PATIENCE} steps up to {self.step}: lower train.learning_rate")

@@ -17,7 +17,7 @@ from torch.nn import functional
 from subtone_learner.networks.ragged import Indices
 
 Attend = Callable[[Tensor], Tensor]
-"""From each token's queries, keys and values, (T, 3, heads, head_width), to (T, width)."""
+"""From each token's queries, keys and values, (..., 3, heads, head_width), to (..., width)."""
 
 _MODEL_TYPES = ("bert", "roberta", "xlm-roberta")
 _USUAL = {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
@@ -133,14 +133,23 @@ class _Layer(nn.Module):
         width, inner_width = config["hidden_size"], config["intermediate_size"]
         self._num_heads = config["num_attention_heads"]
         self.attention = nn.ModuleDict({"self": Projections(width), "output": _AddAndNorm(width, config)})
-        self.intermediate = nn.ModuleDict({"dense": nn.Linear(width, inner_width)})
+        self.intermediate = _Widen(width, inner_width)
         self.output = _AddAndNorm(inner_width, config)
 
     def forward(self, states: Tensor, attend: Attend) -> Tensor:
         projected = self.attention["self"](states).unflatten(-1, (3, self._num_heads, -1))
         states = self.attention["output"](attend(projected), states)
-        outputs: Tensor = self.output(functional.gelu(self.intermediate["dense"](states)), states)
+        outputs: Tensor = self.output(self.intermediate(states), states)
         return outputs
+
+
+class _Widen(nn.Module):
+    def __init__(self, width: int, inner_width: int) -> None:
+        super().__init__()
+        self.dense = nn.Linear(width, inner_width)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return functional.gelu(self.dense(states))
 
 
 class _AddAndNorm(nn.Module):

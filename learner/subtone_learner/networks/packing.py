@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from subtone_learner.devices import compute_dtype
 from subtone_learner.networks.ragged import Indices, Layout
 
 _ROW_LENGTH = 64
@@ -50,7 +51,7 @@ class Packing:
         sees = (
             self.grid(queries.owners, queries, -1)[:, None, :, None] == self.grid(keys.owners, keys, -1)[:, None, None]
         )
-        return torch.where(sees.tril() if causal else sees, 0.0, _UNSEEN)
+        return torch.where(sees.tril() if causal else sees, 0.0, _UNSEEN).to(compute_dtype(queries.device))
 
     def _places(self, layout: Layout) -> Indices:
         return self._offsets[layout.owners] + layout.positions
@@ -58,7 +59,6 @@ class Packing:
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
     """Scaled dot-product attention over (num_rows, heads, row_length, width)."""
-    mask = mask.to(queries.dtype)
     if queries.is_cuda:
         return functional.scaled_dot_product_attention(queries, keys, values, mask)
     # On a CPU, the fused kernel's backward pass in bfloat16 is several times slower than this.

@@ -1,11 +1,12 @@
 """Any Hugging Face encoder, pooled as its makers pool it.
 
 In training, several sentences share a row, kept apart by the attention mask and their position ids. Whether a model
-allows that is tried on it; one that does not gets rows of like length instead.
+other than BERT allows that is tried on it; one that does not gets rows of like length instead.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ from torch import Tensor, nn
 
 from subtone_learner.blueprint import Pretrained, Vocabulary
 from subtone_learner.config import ModelConfig
-from subtone_learner.devices import compute_dtype, in_float32
+from subtone_learner.devices import in_float32
 from subtone_learner.networks.bert import Bert, within_sentences
 from subtone_learner.networks.encoder import Encoded, Encoder
-from subtone_learner.networks.packing import Packing, attend
+from subtone_learner.networks.packed_bert import PackedBert
+from subtone_learner.networks.packing import Packing
 from subtone_learner.networks.ragged import Layout, Tokens, Vectors
 from subtone_learner.pretrained_files import first_line, unusable
 
@@ -33,7 +35,7 @@ class PretrainedEncoder(Encoder):
         super().__init__()
         self.pooling = pretrained.pooling
         self._vocabulary = vocabulary
-        self.first_packed_position: int | None = None
+        self.read_packed: Callable[[Tokens], Tensor] | None = None
         self._is_bert = Bert.fits(pretrained.config)
         try:
             self.transformer = (_build_bert if self._is_bert else build_transformer)(pretrained.config, weights)
@@ -55,8 +57,8 @@ class PretrainedEncoder(Encoder):
 
     def forward(self, tokens: Tokens) -> Encoded:
         wrapped = tokens.wrapped(self._vocabulary.opening, self._vocabulary.closing)
-        if self.first_packed_position is not None:
-            states = self._read_packed(wrapped, self.first_packed_position)
+        if self.read_packed is not None:
+            states = self.read_packed(wrapped)
         elif self._is_bert:
             states = self._read_padded(wrapped)
         else:
@@ -79,8 +81,11 @@ class PretrainedEncoder(Encoder):
     def begin_training(self) -> None:
         """From now on share rows, if that gives the states that separate rows give."""
         super().begin_training()
+        if self._is_bert:
+            self.read_packed = PackedBert(self.transformer, self._num_frozen)
+            return
         rng, device = np.random.default_rng(0), self.word_vectors().device
-        if device.type == "cpu" and not self._is_bert:
+        if device.type == "cpu":
             self.transformer.set_attn_implementation("eager")  # For the reason given in `attend`.
         words = np.setdiff1d(np.arange(self._vocabulary.size), [self.pad_id])
         probe = Tokens.of([rng.choice(words, size).tolist() for size in (24, 9, 3, 17)], device)
@@ -89,7 +94,7 @@ class PretrainedEncoder(Encoder):
         for first_position in (0, self.pad_id + 1):
             try:
                 if torch.allclose(self._read_packed(probe, first_position), expected, atol=1e-3):
-                    self.first_packed_position = first_position
+                    self.read_packed = partial(self._read_packed, first_position=first_position)
                     return
             except (TypeError, ValueError, RuntimeError, IndexError):
                 return
@@ -98,13 +103,17 @@ class PretrainedEncoder(Encoder):
         """Its frozen lower layers are not run again: it takes what this encoder's gave."""
         twin = super().frozen_copy()
         assert isinstance(twin, PretrainedEncoder)
-        if self._num_frozen:
+        if isinstance(self.read_packed, PackedBert):
+            twin.read_packed = PackedBert(twin.transformer, self._num_frozen, leader=self.read_packed)
+        elif self._num_frozen:
             outputs: deque[Any] = deque()
 
             def record(_layer: nn.Module, _inputs: Any, output: Any) -> None:
                 if torch.is_grad_enabled():
                     outputs.append(output)
 
+            # A pass that ran out of memory may have left some behind.
+            self.register_forward_pre_hook(lambda *_: outputs.clear())
             self._layers()[self._num_frozen - 1].register_forward_hook(record)
             *skipped, last = twin._layers()[: self._num_frozen]
             for layer in skipped:
@@ -127,17 +136,9 @@ class PretrainedEncoder(Encoder):
 
     def _read_packed(self, tokens: Tokens, first_position: int) -> Tensor:
         layout, packing = tokens.layout, Packing(tokens.layout.lengths)
-        mask = packing.mask(layout, layout).to(compute_dtype(layout.device))
+        mask = packing.mask(layout, layout)
         positions = packing.grid(layout.positions + first_position, layout)
-        if not self._is_bert:
-            return self._read(tokens, packing, attention_mask=mask, position_ids=positions)
-
-        def within_rows(projected: Tensor) -> Tensor:
-            attended = attend(*projected.unflatten(0, positions.shape).permute(2, 0, 3, 1, 4).unbind(), mask)
-            return attended.transpose(1, 2).reshape(len(projected), -1)
-
-        states = self.transformer(packing.grid(tokens.ids, layout).flatten(), positions.flatten(), within_rows)
-        return packing.gather(states.unflatten(0, positions.shape), layout)
+        return self._read(tokens, packing, attention_mask=mask, position_ids=positions)
 
     def _read(self, tokens: Tokens, packing: Packing, **inputs: Tensor) -> Tensor:
         ids = packing.grid(tokens.ids, tokens.layout, self.pad_id)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from subtone_learner.blueprint import Vocabulary
-from subtone_learner.devices import to_device
+from subtone_learner.devices import round_up, to_device
 from subtone_learner.networks.ragged import Indices
 
 _CUTOFFS = (512, 2048, 8192)
@@ -52,8 +52,7 @@ class AdaptiveSoftmax(nn.Module):
 
 
 def _losses(layer: nn.Module, states: Tensor, rows: Indices, targets: Indices, multiple: int) -> Tensor:
-    # Rounding the count of rows up lets compiled kernels be reused.
-    padded = np.full((2, len(rows) + -len(rows) % multiple), [[0], [_IGNORED]])
+    padded = np.full((2, round_up(len(rows), multiple)), [[0], [_IGNORED]])
     padded[:, : len(rows)] = rows, targets
     on_device = to_device(padded, states.device)
     logits = layer(states.index_select(0, on_device[0]))

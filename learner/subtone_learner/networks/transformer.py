@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from subtone_learner.config import HEAD_WIDTH
+from subtone_learner.graphs import run_block
 from subtone_learner.networks.packing import Packing, attend
 from subtone_learner.networks.ragged import Vectors
 
@@ -15,17 +16,22 @@ class Transformer(nn.Module):
         self._causal = causal
         self.positions = nn.Embedding(max_tokens + 1, width)
         nn.init.normal_(self.positions.weight, std=0.3)
-        self.layers = nn.ModuleList(_Layer(width) for _ in range(num_layers))
+        self.layers = _Layers(_Layer(width) for _ in range(num_layers))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, inputs: Vectors) -> Tensor:
         layout, packing = inputs.layout, Packing(inputs.layout.lengths)
         positions = layout.put(np.minimum(layout.positions, self.positions.num_embeddings - 1))
         rows = packing.spread(inputs.values + self.positions(positions), layout)
-        mask = packing.mask(layout, layout, self._causal)
-        for layer in self.layers:
-            rows = layer(rows, mask)
+        rows = run_block(self.layers, rows, packing.mask(layout, layout, self._causal))
         return packing.gather(self.norm(rows), layout)
+
+
+class _Layers(nn.ModuleList):
+    def forward(self, rows: Tensor, mask: Tensor) -> Tensor:
+        for layer in self:
+            rows = layer(rows, mask)
+        return rows
 
 
 class _Layer(nn.Module):

@@ -42,7 +42,7 @@ def test_step_0_is_the_encoder_as_sentence_transformers_pools_it(tmp_path, pooli
 def test_other_architectures_train_on_the_states_that_they_are_loaded_with(tmp_path, model_type, config, packs):
     folder = write_tiny_encoder(tmp_path / "encoder", model_type=model_type, **config)
     trainer = assert_step_0_is_untouched(folder, tmp_path)
-    assert (trainer.networks.encoder.first_packed_position is not None) == packs
+    assert (trainer.networks.encoder.read_packed is not None) == packs
     assert train(trainer, 1).take_metrics()["anchor_loss"] == pytest.approx(0, abs=1e-6)
     assert train(trainer, 2).take_metrics()["anchor_loss"] > 1e-6
 

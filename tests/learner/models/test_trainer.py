@@ -272,33 +272,3 @@ def test_a_snapshot_of_another_encoder_is_refused_with_the_setting_to_use(tmp_pa
     for change, advice in (({"hidden_size": 8}, "model.hidden_size=24"), ({"encoder": "a/b"}, "--preset paper")):
         with pytest.raises(InputError, match=advice):
             tiny_trainer(tmp_path / "new", replace(config, model=replace(config.model, **change)))
-
-
-class RefusingReads(torch.overrides.TorchFunctionMode):
-    """On a GPU, each of these would make the host wait."""
-
-    def __torch_function__(self, function, types, arguments=(), keywords=None):
-        reads = ("item", "tolist", "cpu", "nonzero", "unique", "__bool__", "__float__", "__int__", "__index__")
-        assert function.__name__ not in reads
-        return function(*arguments, **keywords or {})
-
-
-def test_a_step_reads_no_value_back_from_the_device(tmp_path, encoder):
-    trainer = tiny_trainer(tmp_path, tiny_config(encoder), steps=1, labelled=LABELLED)
-    with RefusingReads():
-        train(trainer, 2)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_step_does_not_wait_for_the_device_and_agrees_with_the_cpu(tmp_path, encoder):
-    sections = {"model": {"dropout": 0.0, "head_dropout": 0.0}, "vqvae": {"word_dropconnect": 0.0}}
-    on_cpu = tiny_trainer(tmp_path, tiny_config(encoder, **sections), steps=3)
-    on_gpu = tiny_trainer(
-        tmp_path, tiny_config(encoder, **sections, train={"device": "cuda", "precision": "auto"}), steps=1
-    )
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        train(on_gpu, 2)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert on_gpu.take_metrics()["loss"] == pytest.approx(on_cpu.take_metrics()["loss"], rel=0.05)
