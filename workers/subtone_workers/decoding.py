@@ -68,7 +68,7 @@ class _UnmixedDecoder(cp1252.IncrementalDecoder):
     """For Windows-1252 that the user did not name. Files of two encodings are often joined into one."""
 
     def decode(self, input: Any, final: bool = False) -> str:
-        if found := _UTF_8.search(input):
+        if not input.decode(errors="ignore").isascii() and (found := _UTF_8.search(input)):
             raise InputError(f"it mixes Windows-1252 with UTF-8, as in the bytes {found[0]!r}: {_FIX}")
         return super().decode(input, final)
 

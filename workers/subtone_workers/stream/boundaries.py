@@ -36,19 +36,20 @@ _ELLIPSES = ("..", "…")
 _END = re.compile(
     r"[.?!…。？！](?<![.?!…。？！].)[.?!…。？！]*+[\"'”’»)\]]*+(?: (?=\S)|(?=[A-Z][a-z])|(?<=[。？！])(?=.))"
 )
+_INNER_MARK = re.compile("[.?!…。？！]")
 _FIRST_WORD = re.compile(r"[\"'“‘«(¿¡.… ]*+(\w*)")
 _INITIALS = re.compile(r"(?:[a-zA-Z]{1,2}\.)+[a-zA-Z]|[A-HJ-Z]")
 
 
 def split_sentences(text: str) -> list[str]:
+    if len(text) <= MAX_SENTENCE_LENGTH and not _INNER_MARK.search(text, 0, len(text) - 1):
+        return [text]
     sentences: list[str] = []
     start = 0
     for end in _END.finditer(text):
         if _ends_sentence(text, start, end):
             sentences.append(text[start : end.end()].rstrip())
             start = end.end()
-    if not sentences and len(text) <= MAX_SENTENCE_LENGTH:
-        return [text]
     sentences.append(text[start:])
     if len(text) > MAX_SENTENCE_LENGTH:
         return [piece for sentence in sentences for piece in _cut_to_length(sentence)]
@@ -58,9 +59,9 @@ def split_sentences(text: str) -> list[str]:
 def is_finished(text: str) -> bool:
     """Whether no later cue can go on with this sentence."""
     bare = text.rstrip(_CLOSERS)
-    if bare.endswith("."):
-        return not bare.endswith("..") and _last_word(bare, len(bare) - 1).lower() not in _TITLES
-    return bare.endswith(("?", "!", "。", "？", "！"))
+    if (mark := bare[-1:]) == ".":
+        return bare[-2:] != ".." and _last_word(bare, len(bare) - 1).lower() not in _TITLES
+    return mark in {"?", "!", "。", "？", "！"}
 
 
 def goes_on(text: str, following: str, has_dash: bool, is_prompt: bool) -> bool:
@@ -124,8 +125,7 @@ def _first_word(text: str, start: int) -> str:
 
 
 def _last_word(text: str, end: int) -> str:
-    earliest = max(0, end - 24)
-    return text[max(earliest, text.rfind(" ", earliest, end) + 1) : end].lstrip(_LEADERS)
+    return text[end - 24 if end > 24 else 0 : end].rpartition(" ")[2].lstrip(_LEADERS)
 
 
 def _cut_to_length(text: str) -> list[str]:

@@ -35,14 +35,14 @@ class Packer:
         tokens = self._tokenizer.encode(texts)
         scores = self._lexicon.score(texts)
         spelled = [text.replace("…", "...") for text in texts]
-        marks = np.array([[mark in text for text in spelled] for mark in MARKS], np.float32).T
+        marks = np.array([bytearray([mark in text for text in spelled]) for mark in MARKS], np.float32).T
 
         # A tokenizer may make nothing of a sentence, such as one of accents alone.
         kept = tokens.lengths > 0
         has_next[:-1] &= kept[1:]
         rows = Sentences(
             tokens=tokens.ids,
-            lexicon_mask=_overlaps(tokens.spans, scores.spans),
+            lexicon_mask=overlaps(tokens.spans, scores.spans),
             lengths=tokens.lengths[kept],
             labels=scores.labels[kept],
             targets=np.hstack([scores.strengths, marks])[kept],
@@ -68,7 +68,7 @@ def _runs(sentences: Sequence[Sentence]) -> tuple[list[list[str]], list[int]]:
     return runs, repeating
 
 
-def _overlaps(spans: NDArray[np.int64], matches: NDArray[np.int64]) -> NDArray[np.bool_]:
+def overlaps(spans: NDArray[np.int64], matches: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Whether each span overlaps one of the sorted, disjoint matches."""
     num_begun = np.searchsorted(matches[:, 0], spans[:, 1], side="left")
     num_ended = np.searchsorted(matches[:, 1], spans[:, 0], side="right")

@@ -21,14 +21,32 @@ class Tokens(NamedTuple):
     lengths: NDArray[np.int32]
 
 
+class _TokensByWord(dict[str, bytes]):
+    """Each token's id, start and end."""
+
+    def __init__(self, tokenizer: Tokenizer, max_tokens: int) -> None:
+        self._tokenizer, self._max_tokens = tokenizer, max_tokens
+        self._num_characters = 0
+
+    def __missing__(self, word: str) -> bytes:
+        if self._num_characters > _MAX_CACHED_CHARACTERS:
+            self.clear()
+            self._num_characters = 0
+        encoding, values = self._tokenizer.encode(word, add_special_tokens=False), array("i")
+        for id_, (start, end) in zip(encoding.ids[: self._max_tokens], encoding.offsets, strict=False):
+            values.extend((id_, start, end))
+        self._num_characters += len(word)
+        packed = self[word] = values.tobytes()
+        return packed
+
+
 class CachingTokenizer:
     def __init__(self, path: Path, max_tokens: int) -> None:
         self._tokenizer = Tokenizer.from_file(str(path))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._max_tokens = max_tokens
-        self._cache: dict[str, bytes] = {}
-        self._cached_characters = 0
+        self._cache = _TokensByWord(self._tokenizer, max_tokens)
         self._by_word = True
         # A tokenizer whose tokens span spaces, or that marks where its input starts, must see whole sentences.
         whole = self._tokenizer.encode(_PROBE, add_special_tokens=False).ids
@@ -38,7 +56,6 @@ class CachingTokenizer:
         """Each text's first `max_tokens` tokens, without special ones. Texts hold no line break."""
         joined = "\n".join(texts)
         words = (joined.replace(" ", "\n ") if self._by_word else joined).split("\n") if texts else []
-        self._learn(words)
         packed = list(map(self._cache.__getitem__, words))
         tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 3)
         word_of_token = np.repeat(np.arange(len(words)), np.fromiter(map(len, packed), np.int64) // _TOKEN_BYTES)
@@ -53,13 +70,3 @@ class CachingTokenizer:
         kept = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] < self._max_tokens
         spans = tokens[kept, 1:].astype(np.int64) + word_starts[word_of_token[kept], None]
         return Tokens(tokens[kept, 0], spans, np.minimum(lengths, self._max_tokens).astype(np.int32))
-
-    def _learn(self, words: list[str]) -> None:
-        if self._cached_characters > _MAX_CACHED_CHARACTERS:
-            self._cache.clear()
-            self._cached_characters = 0
-        for word in set(words).difference(self._cache):
-            encoding = self._tokenizer.encode(word, add_special_tokens=False)
-            triples = zip(encoding.ids[: self._max_tokens], encoding.offsets, strict=False)
-            self._cache[word] = array("i", [value for id_, span in triples for value in (id_, *span)]).tobytes()
-            self._cached_characters += len(word)

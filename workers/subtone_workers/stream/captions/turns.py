@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from subtone_workers.stream.captions import non_speech
 from subtone_workers.stream.captions.markup import mend_scanning_errors
@@ -21,12 +20,8 @@ _BROKEN_WORD = re.compile(r"(?<=[a-z]{2}-)\n(?=[a-z])")
 _IN_ANGLES = re.compile(r"<(?=[a-zA-Z])([^<>]*?) ?>")
 _PUNCTUATION = " .,;:?!…-–—'\"’“”¡¿*"
 
-
-class Turn(NamedTuple):
-    text: str
-    speaker: str
-    is_marked: bool
-    """Whether a dash or a name shows a change of speaker."""
+Turn = tuple[str, str, bool]
+"""The text, its speaker, and whether a dash or a name shows a change of speaker. A NamedTuple is slower to make."""
 
 
 @dataclass(slots=True)
@@ -55,12 +50,15 @@ class Cleaner:
         else:
             self.names_turns = False
             turns = [(text, speaker, False)]
-        spoken = [Turn(said, who, marked) for text, who, marked in turns if (said := self._tidy(text, is_caption))]
-        if spoken and is_caption:
-            self.in_capitals = spoken[-1].text.isupper() and len(spoken[-1].text) > 4
+        spoken: list[Turn] = []
+        for text, who, marked in turns:
+            if said := self._tidy(text, is_caption):
+                spoken.append((said, who, marked))
+                if is_caption:
+                    self.in_capitals = said.isupper() and len(said) > 4
         return spoken
 
-    def _split(self, text: str, speaker: str, is_caption: bool) -> list[tuple[str, str, bool]]:
+    def _split(self, text: str, speaker: str, is_caption: bool) -> list[Turn]:
         turns: list[tuple[list[str], str, bool]] = []
         follows_loss = has_label = False
         for line in _lines_by_speaker(text):

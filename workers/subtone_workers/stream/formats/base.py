@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache, reduce
 from typing import IO, ClassVar
 
 from subtone_learner.errors import InputError
@@ -59,10 +60,13 @@ def read_text(file: IO[bytes], context: Context) -> str:
 
 def clock_seconds(clock: str) -> float | None:
     """The seconds in `01:02:03,5`, `02:03.5`, `3.5` and the like. None if it is no time."""
-    seconds = 0.0
+    minutes, _, seconds = clock.replace(",", ".").rpartition(":")
     try:
-        for part in clock.replace(",", ".").split(":"):
-            seconds = seconds * 60 + float(part)
+        return _minutes(minutes) * 60 + float(seconds) if ":" in clock else float(seconds)
     except ValueError:
         return None
-    return seconds
+
+
+@lru_cache(1024)
+def _minutes(clock: str) -> float:
+    return reduce(lambda total, part: total * 60 + float(part), clock.split(":"), 0.0)

@@ -112,7 +112,8 @@ def _line_blocks(
 def split_lines(text: str) -> tuple[list[str], str]:
     """The whole lines, and the rest. A last CR stays in the rest, since an LF may follow it."""
     body = text.rstrip("\r")
-    lines = (_LINE_BREAK.sub("\n", body) if "\r" in body else body).replace("\ufeff", "").split("\n")
+    usual = body.replace("\r\n", "\n")
+    lines = (_LINE_BREAK.sub("\n", body) if "\r" in usual else usual).replace("\ufeff", "").split("\n")
     if len(text) > MAX_LINE_CHARACTERS and max(map(len, lines)) > MAX_LINE_CHARACTERS:
         raise _too_long()
     return lines[:-1], lines[-1] + text[len(body) :][:2]

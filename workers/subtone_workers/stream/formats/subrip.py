@@ -12,6 +12,8 @@ MAX_CUE_LINES = 1000
 
 _TIME = r"-?\d{1,4}(?:: ?-?\w{1,4}){1,3}(?:[,.] ?-?\w{0,9})?"
 TIMES = re.compile(rf"({_TIME}) *(?:(?:-{{1,4}}|–|—) ?>|,(?=\d+:\d\d:\d\d\.\w+$)) *({_TIME})")
+_USUAL_TIMES = re.compile(r"(\d\d:\d\d:\d\d[,.]\d\d\d) --> (\d\d:\d\d:\d\d[,.]\d\d\d)$")
+"""The same as TIMES where it matches, and quicker."""
 _VTT_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION|WEBVTT)(?:\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?(?:\s([^>]{0,200}))?>")
 _ZOOM_TURN = re.compile(r"(\w[^\s:<>!?]*(?: [^\s:<>!?]+){1,4}): (.+)")
@@ -39,7 +41,7 @@ class SubRip(LineFormat):
                 if paragraph or not line:
                     self._close(paragraph, cues)
                     self.after_blank = True
-            elif ":" in text and (times := TIMES.match(text)):
+            elif ":" in text and (times := _USUAL_TIMES.match(text) or TIMES.match(text)):
                 self._take_identifier(paragraph)
                 self._close(paragraph, cues)
                 self._open(times[1], times[2])
@@ -81,7 +83,8 @@ class SubRip(LineFormat):
         elif not (self.after_blank and _VTT_BLOCK.match(paragraph[0])):
             is_stray_number = self.after_blank and paragraph[0].isdigit()
             if text := "\n".join(paragraph[is_stray_number:]):
-                cues += [Cue(words, self.context.name, who, self.start, self.end) for who, words in self._turns(text)]
+                for who, words in self._turns(text):
+                    cues.append(Cue(words, self.context.name, who, self.start, self.end))
         paragraph.clear()
 
     def _turns(self, text: str) -> list[tuple[str, str]]:

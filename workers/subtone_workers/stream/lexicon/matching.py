@@ -9,13 +9,14 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, compress
+from itertools import compress
 
 _TOKEN = re.compile(r"(\w+(?:'\w+)*(?:(?<=in)')?|[^\w\s])")
 _CONDITIONS = re.compile(r"(?:\((\w[^()]*)\) )?(.+?)(?: \((\w[^()]*)\))?", re.DOTALL)
 _STEM = re.compile(r"(?<=\w)\*(?![^\s|])")
 _LOOK_BEHIND = 40
 _MAX_CACHED_WORDS = 200_000
+_MAX_CACHED_LENGTH = 64
 
 
 def fold(text: str) -> str:
@@ -79,27 +80,45 @@ class _RulesByWord(dict[str, tuple[_Rule, ...]]):
         return found
 
 
+class _CandidatesByString(dict[str, tuple[tuple[int, int, tuple[_Rule, ...]], ...]]):
+    """For what stands between two spaces: the start, end and rules of each token at which a rule could match."""
+
+    def __init__(self, rules: Iterable[_Rule]) -> None:
+        self._rules_by_word = _RulesByWord(rules)
+
+    def __missing__(self, string: str) -> tuple[tuple[int, int, tuple[_Rule, ...]], ...]:
+        if len(self) >= _MAX_CACHED_WORDS:
+            self.clear()
+        found = [
+            (*token.span(), rules) for token in _TOKEN.finditer(string) if (rules := self._rules_by_word[token[0]])
+        ]
+        if len(string) <= _MAX_CACHED_LENGTH:
+            self[string] = tuple(found)
+        return tuple(found)
+
+
 class Matcher:
     def __init__(self, entries: Iterable[str]) -> None:
-        self._rules_by_word = _RulesByWord(_Rule(index, entry) for index, entry in enumerate(entries))
+        self._candidates = _CandidatesByString(_Rule(index, entry) for index, entry in enumerate(entries))
 
     def find(self, text: str) -> Iterator[tuple[int, int, int]]:
         """Start, end and entry index of each match, from left to right, without overlaps. None spans a line break."""
         text = fold(text)
-        parts = _TOKEN.split(text)
-        candidates = list(map(self._rules_by_word.__getitem__, parts[1::2]))
-        edges = list(accumulate(map(len, parts)))
-        free = 0
-        for position in compress(range(len(candidates)), candidates):
-            start = edges[2 * position]
-            if start < free:
-                continue
-            for rule in candidates[position]:
-                end = edges[2 * position + 1] if rule.is_one_word else rule.end_of_match(text, start)
-                if end is not None:
-                    yield start, end, rule.index
-                    free = end
-                    break
+        strings = text.replace("\n", " ").split(" ")
+        candidates = list(map(self._candidates.__getitem__, strings))
+        free = offset = done = 0
+        for position in compress(range(len(strings)), candidates):
+            offset += len("".join(strings[done:position])) + position - done
+            done = position
+            for first, last, rules in candidates[position]:
+                if (start := offset + first) < free:
+                    continue
+                for rule in rules:
+                    end = offset + last if rule.is_one_word else rule.end_of_match(text, start)
+                    if end is not None:
+                        yield start, end, rule.index
+                        free = end
+                        break
 
 
 def _expression(words: str) -> str:
