@@ -1,12 +1,11 @@
-"""How the reader copes with very large and live sources, on generated text.
+"""How the reader copes with very large sources, on generated text.
 
-python benchmarks/sources.py zip|folder|memory|latency [--redis URL]
+python benchmarks/sources.py zip|folder|memory
 """
 
 import argparse
 import json
 import multiprocessing
-import statistics
 import tempfile
 import time
 import zipfile
@@ -16,7 +15,6 @@ from pathlib import Path
 
 import psutil
 
-from subtone_cluster.redis.connection import connect_now
 from subtone_cluster.sources import open_reader
 from subtone_workers.stream.config import StreamConfig
 
@@ -24,7 +22,6 @@ NUM_MEMBERS = 300_000
 NUM_FILES = 100_000
 NUM_ROWS = 500_000
 ROW_BYTES = 4300
-NUM_LIVE_LINES = 200
 
 
 def write_zip(path: Path) -> None:
@@ -69,24 +66,9 @@ def measure_reading(path: Path, write: Callable[[Path], None], num_passages: int
     print(f"{len(cursors):,} cursors, {sum(map(len, cursors.values())):,} bytes; the largest had {largest_cursor:,}")
 
 
-def measure_latency(config: StreamConfig, send: Callable[[str], object]) -> None:
-    delays = []
-    with closing(open_reader(config, seed=0)) as reader:
-        for number in range(NUM_LIVE_LINES):
-            while reader.read():
-                pass
-            began = time.monotonic()
-            send(f"This is line {number}.")
-            while not ((passage := reader.read()) and passage.sentences):
-                time.sleep(0.002)
-            delays.append(1000 * (time.monotonic() - began))
-    print(f"{statistics.quantiles(delays, n=20)[-1]:.0f} ms from a write to its passage (95th percentile)")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=["zip", "folder", "memory", "latency"])
-    parser.add_argument("--redis", metavar="URL", help="measure latency on this server, not on a followed file")
+    parser.add_argument("case", choices=["zip", "folder", "memory"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -94,16 +76,8 @@ def main() -> None:
             measure_reading(folder / "en.zip", write_zip, 5000)
         elif arguments.case == "folder":
             measure_reading(folder / "calls", write_folder, 5000)
-        elif arguments.case == "memory":
-            measure_reading(folder / "turns.jsonl", write_table, None)
-        elif arguments.redis:
-            client, key = connect_now(arguments.redis), folder.name
-            config = StreamConfig((f"{arguments.redis}?stream={key}",))
-            measure_latency(config, lambda line: client.xadd(key, {"text": line}))
-            client.delete(key)
         else:
-            with (folder / "live.txt").open("w") as file:
-                measure_latency(StreamConfig((name,), follow=True), lambda line: print(line, file=file, flush=True))
+            measure_reading(folder / "turns.jsonl", write_table, None)
 
 
 if __name__ == "__main__":

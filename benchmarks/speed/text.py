@@ -5,7 +5,13 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from subtone_cluster.config import RunConfig
+from subtone_cluster.freezing import freeze
+from subtone_cluster.roles.stream import ChunkStream
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.settings import build_config
 from subtone_cluster.sources import open_reader
+from subtone_learner.sentences import Sentences
 from subtone_workers.stream.config import StreamConfig
 from subtone_workers.stream.passage import Passage
 from subtone_workers.stream.sample import read_once
@@ -25,3 +31,21 @@ def pairs(data: Path, count: int) -> list[tuple[str, str]]:
     """In reading order, so that most sentences end one pair and begin the next."""
     found = (each for passage in passages(data) for each in passage.sentences if each.previous is not None)
     return [(each.previous, each.text) for each in islice(found, count)]
+
+
+def frozen_run(folder: Path, *sources: Path) -> tuple[RunConfig, RunFolder]:
+    """The default settings, and the lexicon, tokenizer and starting weights that a run on these sources would fix."""
+    config, run = build_config({"stream.sources": list(map(str, sources))}, None), RunFolder(folder)
+    run.path.mkdir(exist_ok=True)
+    freeze(config, run, print)
+    return config, run
+
+
+def labelled(config: RunConfig, run: RunFolder, count: int) -> list[Sentences]:
+    """What a worker sends the learner, up to at least `count` sentences."""
+    stream, chunks = ChunkStream(config, run), []
+    with closing(stream.reader):
+        while count > 0 and (chunk := stream.read()):
+            chunks.append(chunk.sentences)
+            count -= len(chunk.sentences)
+    return list(filter(len, chunks))

@@ -1,0 +1,124 @@
+"""Whole runs of `subtone run`, on the Ray that it starts itself, with default settings and nothing to evaluate.
+
+- First step: from typing the command until the journal reports one. Reports come once a second, so it errs upwards.
+- The learner in the run: pairs a second over one whole interval between checkpoints, once the workers have read ahead,
+  and over all the time before. Its peer is the same trainer in a process with no other work, on a filled buffer,
+  timed before and after the run.
+- A live line: five a second are written, to a Redis stream and then to a followed file. Each report has the longest
+  time from a line's writing to its place in the learner's buffer. The figure is the 95th percentile of these, which
+  errs upwards too.
+"""
+
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.speed import text
+from benchmarks.speed.rows import Row, race
+from subtone_cluster.config import RunConfig
+from subtone_cluster.journal.state import Event
+from subtone_cluster.run_folder import RunFolder
+from subtone_cluster.runs import open_run
+from subtone_learner.trainer import Trainer
+from subtone_workers.stream.lexicon.lexicon import Lexicon
+from tests.launching import SUBTONE, Launch, events
+from tests.redis_server import RedisServer
+
+ALONE_SECONDS = 12
+LIVE_SECONDS = 21
+LINES_A_SECOND = 5
+NOTHING_TO_EVALUATE = "--set=stream.held_out_share=0"
+
+
+def measure(data: Path) -> Iterator[Row]:
+    with TemporaryDirectory() as folder:
+        yield from _finite_run(data, Path(folder))
+        yield from _live_run(data, Path(folder))
+
+
+def _finite_run(data: Path, folder: Path) -> Iterator[Row]:
+    config, frozen = text.frozen_run(folder / "alone", data / "corpus")
+    step_alone = _learner_alone(config, frozen)
+    alone = race(step_alone, seconds=ALONE_SECONDS / 4, num_rounds=3)
+
+    out, began = folder / "finite", time.time()
+    with _running(out, *config.stream.sources):
+        while not (settled := _first(out, lambda values: values["buffer_backlog"] > 0.99 * config.replay.read_ahead)):
+            time.sleep(1)
+        time.sleep(config.run.checkpoint_seconds)
+        first, last = _first(out, lambda values: values["pairs_trained"]), events(out, "metrics")[-1]
+    alone += race(step_alone, seconds=ALONE_SECONDS / 4, num_rounds=3)
+
+    peer = "the same learner alone", statistics.mean(alone)
+    yield Row("the learner in a Ray run", "pairs/s", _rate(settled, last), *peer, target=0.9)
+    yield Row("the same while workers read ahead", "pairs/s", _rate(first, settled), *peer)
+    yield Row("`subtone run` to its first step", "s", first["time"] - began, target=15, lower_is_better=True)
+    [rate] = race(lambda: _status(out), seconds=0)
+    yield Row("`subtone status`", "s", 1 / rate, target=0.5, lower_is_better=True)
+
+
+def _live_run(data: Path, folder: Path) -> Iterator[Row]:
+    out, followed = folder / "live", folder / "live.txt"
+    lines = iter(text.sentences(data, 2 * LIVE_SECONDS * LINES_A_SECOND))
+    with ExitStack() as stack:
+        server = RedisServer(shutil.which("redis-server") or "redis-server", folder)
+        server.start(keep_data=False)
+        stack.callback(server.kill)
+        file = stack.enter_context(followed.open("w", buffering=1, encoding="utf-8"))
+        stack.enter_context(_running(out, f"{server.url}?stream=lines", str(followed), "--follow"))
+        writers = {
+            "Redis": lambda line: server.client.xadd("lines", {"text": line}),
+            "a followed file": lambda line: print(line, file=file),
+        }
+        for name, write in writers.items():
+            num_earlier = len(events(out, "metrics"))
+            for _ in range(LIVE_SECONDS * LINES_A_SECOND):
+                write(next(lines))
+                time.sleep(1 / LINES_A_SECOND)
+            reports = [each["values"] for each in events(out, "metrics")[num_earlier:]]
+            delays = [1000 * each["admission_delay"] for each in reports if "admission_delay" in each]
+            delay = statistics.quantiles(delays, n=20, method="inclusive")[-1]
+            yield Row(f"a line from {name} to the learner", "ms", delay, target=250, lower_is_better=True)
+
+
+def _learner_alone(config: RunConfig, folder: RunFolder) -> Callable[[], int]:
+    trainer = Trainer(config.learner, folder.frozen, Lexicon.load(folder.lexicon).categories)
+    for sentences in text.labelled(config, folder, config.replay.read_ahead):
+        trainer.buffer.insert(sentences)
+
+    def step() -> int:
+        before = trainer.pairs_trained
+        trainer.train_step()
+        return trainer.pairs_trained - before
+
+    return step
+
+
+@contextmanager
+def _running(out: Path, *arguments: str) -> Iterator[None]:
+    with Launch(out, arguments=["run", *arguments, "--out", str(out), NOTHING_TO_EVALUATE]) as launch:
+        launch.wait_for(lambda state: state.phase == "training")
+        yield
+        open_run(out).steer("stop")
+        if launch.finish():
+            raise RuntimeError(launch.output)
+
+
+def _first(out: Path, condition: Callable[[dict[str, float]], object]) -> Event | None:
+    if not open_run(out).state().live:
+        raise RuntimeError(f"the run ended early: {out.with_suffix('.log').read_text()}")
+    return next((each for each in events(out, "metrics") if condition(each["values"])), None)
+
+
+def _rate(earlier: Event, later: Event) -> float:
+    return (later["values"]["pairs_trained"] - earlier["values"]["pairs_trained"]) / (later["time"] - earlier["time"])
+
+
+def _status(out: Path) -> int:
+    subprocess.run([*SUBTONE, "status", out], check=True, stdout=subprocess.DEVNULL)
+    return 1
