@@ -36,6 +36,8 @@ def numbered_chunk(number, length=3):
 class CountingStream:
     """A stream whose n-th chunk holds the number n."""
 
+    has_live_sources = False
+
     def __init__(self, count, length=3):
         self.reader, self.count, self.length, self.position = self, count, length, 0
 
@@ -46,17 +48,29 @@ class CountingStream:
     def seek(self, cursors, pass_number):
         self.position = int(cursors.get("shard", 0))
 
-    def read(self):
+    def read(self, live_only):
         if self.exhausted:
             return None
         self.position += 1
         return numbered_chunk(self.position - 1, self.length)
 
 
+class MixedStream(CountingStream):
+    """Finite but for the next `num_live` chunks."""
+
+    has_live_sources, num_live = True, 0
+
+    def read(self, live_only):
+        if live_only and not self.num_live:
+            return None
+        self.num_live = max(0, self.num_live - 1)
+        return super().read(live_only)
+
+
 @pytest.fixture
 def link(monkeypatch):
     monkeypatch.setattr(sender_module, "_HEARTBEAT_SECONDS", 0.002)
-    monkeypatch.setattr(sender_module, "_POLL_MILLISECONDS", 1)
+    monkeypatch.setattr(sender_module, "_POLL_SECONDS", 0.001)
     link = SimpleNamespace(numbers=[], hungry=True, receiver=Receiver("127.0.0.1", KEYS, 1), sender=None)
     buffer = SimpleNamespace(
         insert=lambda sentences, arrived_at: link.numbers.append(int(sentences.tokens[0])),
@@ -152,3 +166,14 @@ def test_malformed_and_oversized_messages_are_dropped_and_counted(link):
     link.sender._post(wire.encode(lopsided))
     wait_until(lambda: link.turn() and link.receiver.metrics() == {"malformed_messages": 5})
     assert link.numbers == [0, 1, 2]
+
+
+def test_live_text_gets_through_while_files_keep_the_backlog_full(link):
+    stream = MixedStream(10_000, length=2000)
+    link.connect(stream)
+    wait_until(lambda: link.turn() or link.numbers)
+    link.hungry = False
+    for _ in range(100):
+        link.turn()
+    num_finite, stream.num_live = stream.position, 3
+    wait_until(lambda: link.turn() or len(link.numbers) == num_finite + 3, seconds=10)

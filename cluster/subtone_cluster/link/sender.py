@@ -11,6 +11,8 @@ from subtone_cluster.roles.stream import ChunkStream
 
 _HEARTBEAT_SECONDS = 0.25
 _POLL_SECONDS = 0.025
+_LIVE_RESERVE_BYTES = 128 << 10
+"""The last of the credit is kept for live text, which would otherwise wait while files keep the backlog full."""
 
 
 class Sender:
@@ -33,13 +35,15 @@ class Sender:
         while time.monotonic() < deadline:
             while self._socket.poll(0):
                 self._obey(wire.decode_answer(self._socket.recv()))
-            if self._sent < self._limit and (chunk := self._stream.read()):
+            credit = self._limit - self._sent
+            live_only = credit < _LIVE_RESERVE_BYTES and self._stream.reader.has_live_sources
+            if credit > 0 and (chunk := self._stream.read(live_only)):
                 self._post(wire.encode(chunk))
                 continue
             if self._exhausted != self._posted_exhausted or time.monotonic() - self._posted_at >= _HEARTBEAT_SECONDS:
                 self._post(b"")
-            has_credit = self._sent < self._limit  # without it, only the learner's answer is worth waking for
-            self._socket.poll(int(1000 * (_POLL_SECONDS if has_credit else _HEARTBEAT_SECONDS)))
+            # Without credit, only the learner's answer is worth waking for.
+            self._socket.poll(int(1000 * (_POLL_SECONDS if credit > 0 else _HEARTBEAT_SECONDS)))
 
     def close(self) -> None:
         self._socket.close()

@@ -13,6 +13,6 @@ class ChunkStream:
         self.reader = open_reader(config.stream, config.seed, worker, num_workers)
         self._packer = Packer(Lexicon.load(folder.lexicon), folder.tokenizer, config.model.max_tokens)
 
-    def read(self) -> Chunk | None:
-        passage = self.reader.read()
+    def read(self, live_only: bool = False) -> Chunk | None:
+        passage = self.reader.read(live_only)
         return None if passage is None else self._packer.chunk(passage)

@@ -22,6 +22,7 @@ class Reader:
     def __init__(self, finite: FiniteFiles, live: Sequence[LiveSource] = ()) -> None:
         self._finite = _InBackground(finite) if live and not finite.exhausted else finite
         self._live = deque(live)
+        self.has_live_sources = bool(live)
 
     @property
     def exhausted(self) -> bool:
@@ -34,13 +35,13 @@ class Reader:
         for source in self._live:
             source.seek(cursors)
 
-    def read(self) -> Passage | None:
+    def read(self, live_only: bool = False) -> Passage | None:
         """None if there is nothing now. Never waits for live text."""
         for _ in range(len(self._live)):
             self._live.rotate()
             if passage := self._live[0].read():
                 return passage
-        return self._finite.read()
+        return None if live_only else self._finite.read()
 
     def close(self) -> None:
         self._finite.close()
