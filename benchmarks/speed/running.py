@@ -20,10 +20,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.speed import text
 from benchmarks.speed.rows import Row, race
+from benchmarks.stepping import stepper
 from subtone_cluster.config import RunConfig
 from subtone_cluster.journal.state import Event
 from subtone_cluster.run_folder import RunFolder
 from subtone_cluster.runs import open_run
+from subtone_learner.replay.buffer import READ_AHEAD_PER_STEP
 from subtone_learner.trainer import Trainer
 from subtone_workers.stream.lexicon.lexicon import Lexicon
 from tests.launching import SUBTONE, Launch, events
@@ -48,10 +50,10 @@ def _finite_run(data: Path, folder: Path) -> Iterator[Row]:
 
     out, began = folder / "finite", time.time()
     with _running(out, *config.stream.sources):
-        while not (settled := _first(out, lambda values: values["buffer_backlog"] > 0.99 * config.replay.read_ahead)):
+        while not (settled := _first_report(out, step=config.replay.read_ahead // READ_AHEAD_PER_STEP + 10)):
             time.sleep(1)
         time.sleep(config.run.checkpoint_seconds)
-        first, last = _first(out, lambda values: values["pairs_trained"]), events(out, "metrics")[-1]
+        first, last = _first_report(out, step=1), events(out, "metrics")[-1]
     alone += race(step_alone, seconds=ALONE_SECONDS / 4, num_rounds=3)
 
     peer = "the same learner alone", statistics.mean(alone)
@@ -90,13 +92,7 @@ def _learner_alone(config: RunConfig, folder: RunFolder) -> Callable[[], int]:
     trainer = Trainer(config.learner, folder.frozen, Lexicon.load(folder.lexicon).categories)
     for sentences in text.labelled(config, folder, config.replay.read_ahead):
         trainer.buffer.insert(sentences)
-
-    def step() -> int:
-        before = trainer.pairs_trained
-        trainer.train_step()
-        return trainer.pairs_trained - before
-
-    return step
+    return stepper(trainer)
 
 
 @contextmanager
@@ -109,10 +105,10 @@ def _running(out: Path, *arguments: str) -> Iterator[None]:
             raise RuntimeError(launch.output)
 
 
-def _first(out: Path, condition: Callable[[dict[str, float]], object]) -> Event | None:
+def _first_report(out: Path, step: int) -> Event | None:
     if not open_run(out).state().live:
         raise RuntimeError(f"the run ended early: {out.with_suffix('.log').read_text()}")
-    return next((each for each in events(out, "metrics") if condition(each["values"])), None)
+    return next((each for each in events(out, "metrics") if each["step"] >= step), None)
 
 
 def _rate(earlier: Event, later: Event) -> float:
