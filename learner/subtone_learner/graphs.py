@@ -7,6 +7,7 @@ torch's `make_graphed_callables` needs the shapes beforehand, and its backward g
 forward pass, where balancing λ takes three.
 """
 
+import gc
 import logging
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ class Recorder:
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Capture is not allowed on the default stream, and warming up has to be on the stream that captures."""
+        gc.collect()  # Freeing an old graph in the middle of a capture would spoil it.
         torch.cuda.synchronize(self._device)
         with torch.cuda.stream(self._stream):
             yield

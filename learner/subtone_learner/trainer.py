@@ -93,7 +93,7 @@ class Trainer:
         self._in_bfloat16 = config.train.precision == "auto" and bfloat16_pays(self.device, width)
         trained = self._optimiser.weights.items()
         self._averages = Averages({name: weight for name, weight in trained if not name.startswith("vqvae.")})
-        self.graphs = Graphs(Recorder(self.device)) if self.device.type == "cuda" else None
+        self.graphs = Graphs(Recorder(self.device)) if self.device.type == "cuda" and config.train.graphs else None
 
     @property
     def current_lambda(self) -> float:
@@ -122,7 +122,8 @@ class Trainer:
         """Means since the last call, and the present state of the codebooks, the buffer and the schedules."""
         codes = code_statistics(self.networks.vqvae.bottleneck.usage()) if self.networks.vqvae.bottleneck.steps else {}
         schedules = {"lambda": self.current_lambda, "learning_rate": self._steering.learning_rate_at(self.step)}
-        return self._meter.take() | self._delays.take() | codes | schedules | self.buffer.stats()
+        batches = self.buffer.stats() | {"batch_tokens": self._limit.tokens}
+        return self._meter.take() | self._delays.take() | codes | schedules | batches
 
     def steer(self, name: str, value: str) -> None:
         """Takes effect at the next step, from which a schedule counts."""

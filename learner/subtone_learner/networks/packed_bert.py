@@ -52,8 +52,8 @@ class _Layers(nn.Module):
 
     def forward(self, rows: Tensor, mask: Tensor) -> Tensor:
         def within_rows(projected: Tensor) -> Tensor:
-            attended = attend(*(each.transpose(1, 2) for each in projected.unbind(2)), mask)
-            return attended.transpose(1, 2).flatten(2)
+            queries, keys, values = (each.transpose(1, 2) for each in projected.unbind(2))
+            return attend(queries, keys, values, mask).transpose(1, 2).flatten(2)
 
         for layer in self.layers:
             rows = layer(rows, within_rows)

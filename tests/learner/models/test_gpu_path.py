@@ -169,7 +169,7 @@ def test_a_batch_that_does_not_fit_is_trained_in_parts_and_loses_no_pair(tmp_pat
     assert (train(trainer, 1).step, trainer.pairs_trained, len(fitted)) == (1, batch.num_pairs, 2)
     first, second = (part.ids.tolist() for part in fitted)
     assert first + second[len(first) + len(second) - len(batch.tokens) :] == batch.tokens.tolist()
-    assert trainer.state()["batch_limit"]["tokens"] == len(batch.tokens) // 2
+    assert trainer.take_metrics()["batch_tokens"] == len(batch.tokens) // 2
 
 
 def test_a_failed_pass_leaves_no_trace_in_the_next(tmp_path):
