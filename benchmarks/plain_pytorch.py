@@ -1,0 +1,135 @@
+"""Subtone's objectives as plain PyTorch would train them: padded batches of pairs, stock modules and a full softmax.
+
+It needs nothing but torch, so that the GPU check can use it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
+
+from subtone_learner.blueprint import Vocabulary
+from subtone_learner.config import LearnerConfig, ModelConfig
+from subtone_learner.devices import has_bfloat16
+from subtone_learner.sentences import NEUTRAL, Sentences
+
+PADDING = -100
+PAPER_BATCH = 64
+
+
+class Pair(NamedTuple):
+    first: Tensor
+    second: Tensor
+    label: int
+    """The first sentence's."""
+
+
+def pairs_of(sentences: Sentences) -> list[Pair]:
+    rows = torch.from_numpy(sentences.tokens.astype(np.int64)).split(sentences.lengths.tolist())
+    return [Pair(rows[row], rows[row + 1], int(sentences.labels[row])) for row in np.flatnonzero(sentences.has_next)]
+
+
+def padded(rows: list[Tensor], before: list[int], after: list[int]) -> Tensor:
+    """On the host, with special tokens around each row."""
+    opening, closing = torch.tensor(before, dtype=torch.int64), torch.tensor(after, dtype=torch.int64)
+    return pad_sequence([torch.cat([opening, row, closing]) for row in rows], batch_first=True, padding_value=PADDING)
+
+
+def sent(values: Tensor, device: torch.device) -> Tensor:
+    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values
+
+
+class Seq2SeqMtl(nn.Module):
+    """The `paper` preset's multitask model, layer for layer, but for its full softmax."""
+
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary, num_classes: int) -> None:
+        super().__init__()
+        size, width, self._boundary = config.hidden_size, 2 * config.hidden_size, vocabulary.boundary
+        layers = {"num_layers": config.num_layers, "dropout": config.dropout, "batch_first": True}
+        self.source_words, self.target_words = (nn.Embedding(vocabulary.size + 1, size) for _ in range(2))
+        nn.init.normal_(self.target_words.weight, std=0.3)
+        self.encoder = nn.GRU(size, size, bidirectional=True, **layers)
+        self.decoder = nn.GRU(size, width, **layers)
+        self.to_query = nn.Linear(width, width, bias=False)
+        self.combine = nn.Linear(2 * width, width)
+        self.to_words = nn.Linear(width, vocabulary.size + 1)
+        self.head = nn.Sequential()
+        for inputs, outputs in zip((width, *config.head_sizes), config.head_sizes, strict=False):
+            self.head.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.head_dropout)])
+        self.head.append(nn.Linear(config.head_sizes[-1], num_classes))
+
+    def forward(self, pairs: list[Pair]) -> Tensor:
+        context, affect = self.losses(pairs)
+        return (context + affect) / 2
+
+    def losses(self, pairs: list[Pair]) -> tuple[Tensor, Tensor]:
+        """L1, a mean per token, and L2."""
+        firsts, seconds, labels = map(list, zip(*pairs, strict=True))
+        device, boundary = self.to_words.weight.device, [self._boundary]
+        lengths, sources = [len(first) + 1 for first in firsts], sent(padded(firsts, [], boundary), device)
+        targets = sent(padded(seconds, boundary, boundary), device)
+        labels = sent(torch.tensor(labels), device)
+
+        words = pack_padded_sequence(self.source_words(sources.clamp(0)), lengths, True, enforce_sorted=False)
+        memory, finals = self.encoder(words)
+        memory, _ = pad_packed_sequence(memory, batch_first=True)
+        finals = torch.cat([finals[0::2], finals[1::2]], 2)
+        states, _ = self.decoder(self.target_words(targets[:, :-1].clamp(0)), finals)
+        attended = functional.scaled_dot_product_attention(
+            self.to_query(states), memory, memory, (sources != PADDING)[:, None]
+        )
+        logits = self.to_words(torch.tanh(self.combine(torch.cat([attended, states], 2))))
+        context = functional.cross_entropy(logits.flatten(0, 1), targets[:, 1:].flatten(), ignore_index=PADDING)
+        affect = functional.cross_entropy(self.head(finals[-1]), labels, ignore_index=NEUTRAL, reduction="sum")
+        return context, affect / (labels != NEUTRAL).sum().clamp(1)
+
+
+class NextSentenceRanker(nn.Module):
+    """A Hugging Face encoder whose mean-pooled vector picks each pair's second sentence among the batch."""
+
+    def __init__(self, transformer: nn.Module, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.transformer, self._vocabulary = transformer, vocabulary
+
+    def forward(self, pairs: list[Pair]) -> Tensor:
+        rows = [pair.first for pair in pairs] + [pair.second for pair in pairs]
+        ids = sent(padded(rows, self._vocabulary.opening, self._vocabulary.closing), self.transformer.device)
+        mask = ids != PADDING
+        states = self.transformer(input_ids=ids.clamp(0), attention_mask=mask).last_hidden_state
+        firsts, seconds = functional.normalize((states * mask[..., None]).sum(1)).chunk(2)
+        return functional.cross_entropy(20 * firsts @ seconds.T, torch.arange(len(pairs), device=ids.device))
+
+
+class PlainTrainer:
+    """Fused Adam on shuffled batches, in bfloat16 where the hardware has it."""
+
+    def __init__(
+        self, model: nn.Module, pairs: list[Pair], batch_size: int, config: LearnerConfig, device: torch.device
+    ) -> None:
+        self.model, self._device, self._max_norm = model.to(device), device, config.train.max_gradient_norm
+        self._weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self._adam = torch.optim.Adam(self._weights, config.train.learning_rate, (0.9, 0.98), fused=True)
+        self._batches = _shuffled(pairs, batch_size)
+
+    def step(self) -> int:
+        """The number of pairs trained on."""
+        batch = next(self._batches)
+        with torch.autocast(self._device.type, torch.bfloat16, has_bfloat16(self._device)):
+            loss = self.model(batch)
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._weights, self._max_norm)
+        self._adam.step()
+        self._adam.zero_grad()
+        return len(batch)
+
+
+def _shuffled(pairs: list[Pair], batch_size: int) -> Iterator[list[Pair]]:
+    rng = np.random.default_rng(0)
+    while True:
+        order = rng.permutation(len(pairs))
+        for start in range(0, len(order) - batch_size + 1, batch_size):
+            yield [pairs[index] for index in order[start : start + batch_size]]
