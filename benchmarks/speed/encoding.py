@@ -37,7 +37,8 @@ numpy.save(out, model.encode(open(lines, encoding="utf-8").read().splitlines(), 
 def measure(data: Path) -> Iterator[Row]:
     texts = text.sentences(data, NUM_IN_FILE)
     with TemporaryDirectory() as scratch:
-        run, lines, out = train_briefly(data, Path(scratch, "run")), Path(scratch, "in.txt"), Path(scratch, "out.npy")
+        run = train_briefly(data, Path(scratch, "run"), "--set=stream.held_out_share=0", "--set=run.snapshot_steps=5")
+        lines, out = Path(scratch, "in.txt"), Path(scratch, "out.npy")
         exported = str(subtone.export(run, Path(scratch, "exported")))
         lines.write_text("\n".join(texts), encoding="utf-8")
         bulk, vectors = texts[:: NUM_IN_FILE // NUM_IN_BULK], {}

@@ -93,7 +93,7 @@ def _in_int8(weight: Tensor, bias: Tensor | None, ranges: Tensor) -> _Product:
     steps = _steps(grown, _largest_weight())
     multiply = _integer_product(grown.div_(steps).round_().to(torch.int8), steps[:, 0])
     offset = torch.zeros(len(weight)) if bias is None else bias
-    middle = torch.tensor(_MIDDLE + 0.5)  # The cast rounds down.
+    middle = torch.full_like(shrink, _MIDDLE + 0.5)  # The cast rounds down. A scalar would not be vectorised.
 
     def product(inputs: Tensor) -> Tensor:
         shrunk = inputs * shrink

@@ -37,6 +37,7 @@ def fit_neural(train: Embedded, labels: Indices, num_classes: int) -> Predict:
     batch_size = min(128, len(train))
     epochs = max(5, NEURAL_UPDATES * batch_size // len(train))
     network = MLPClassifier((128,), batch_size=batch_size, max_iter=epochs, n_iter_no_change=epochs, random_state=0)
+    network.shuffle = len(train) > batch_size  # Shuffling a lone batch would only cost time.
     return _fit_pooled(network, train, labels, num_classes)
 
 

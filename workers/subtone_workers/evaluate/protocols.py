@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
+from sklearn import config_context
 
 from subtone_workers.evaluate.agreement import agreement
 from subtone_workers.evaluate.classifiers import CLASSIFIERS, fit_linear, nearest, seeded_kmeans
@@ -146,7 +147,9 @@ QUICK = ("linear", "no_lexicon", "few_shot")
 
 def run_protocols(trial: Trial, names: Iterable[str]) -> Results:
     """Undefined figures, such as the agreement of a single rater, are left out."""
-    results = {name: PROTOCOLS[name](trial) for name in names}
+    # A task takes hundreds of small fits, each of which would check the same arguments again.
+    with config_context(skip_parameter_validation=True):
+        results = {name: PROTOCOLS[name](trial) for name in names}
     return {
         name: {metric: value for metric, value in metrics.items() if np.isfinite(value).all()}
         for name, metrics in results.items()
