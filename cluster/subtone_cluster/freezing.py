@@ -15,6 +15,7 @@ from subtone_cluster.sources import is_live, open_reader
 from subtone_learner.config import GRU
 from subtone_learner.errors import InputError
 from subtone_learner.preparation import prepare
+from subtone_workers.stream.lexicon.hints import hint_names
 from subtone_workers.stream.lexicon.lexicon import Lexicon
 from subtone_workers.stream.lexicon.loading import load_lexicon
 from subtone_workers.stream.sample import Sample, nothing_readable, read_sample
@@ -48,7 +49,7 @@ def freeze(config: RunConfig, folder: RunFolder, notify: Callable[[str], None]) 
     shutil.rmtree(folder.frozen, ignore_errors=True)
     folder.frozen.mkdir(mode=0o700)  # it holds users' text and their lexicon
     lexicon.save(folder.lexicon)
-    prepare(folder.frozen, learner, sample.texts)
+    prepare(folder.frozen, learner, sample.texts, hint_names(lexicon))
     freeze_held_out(config, folder, sample)
     for path in (*folder.frozen.rglob("*"), folder.frozen):
         sync(path)

@@ -66,9 +66,11 @@ def build_config(asked: Settings, stored: Settings | None = None) -> RunConfig:
     preset = (asked | (stored or {})).get("preset", RunConfig.preset)
     if not isinstance(preset, str) or preset not in PRESETS:
         raise InputError(f"there is no preset {preset!r}: choose from {', '.join(PRESETS)}")
-    config = _validate(flatten(PRESETS[preset]) | (stored or {}) | asked)
+    # A run that began before a setting existed takes the preset's value.
+    inherited = flatten(PRESETS[preset]) | (stored or {})
+    config = _validate(inherited | asked)
     if stored is not None:
-        before, now = flatten(asdict(_validate(stored))), flatten(asdict(config))
+        before, now = flatten(asdict(_validate(inherited))), flatten(asdict(config))
         for key in now:
             if key.startswith(_FIXED) and now[key] != before[key]:
                 raise InputError(

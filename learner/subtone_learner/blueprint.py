@@ -1,6 +1,6 @@
-"""What is fixed before a run's first step, beside its config: the vocabulary and the kind of pretrained encoder."""
+"""What is fixed before a run's first step, beside its config: the vocabulary, the kind of encoder and the hints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 TOKENIZER_FILE = "tokenizer.json"
@@ -45,8 +45,10 @@ class Pretrained:
 class Blueprint:
     vocabulary: Vocabulary
     pretrained: Pretrained | None
+    hints: list[str] = field(default_factory=list)
+    """The names of what the lexicon grades beside its categories."""
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
-        pretrained = values["pretrained"]
-        return cls(Vocabulary(**values["vocabulary"]), Pretrained(**pretrained) if pretrained else None)
+        pretrained = Pretrained(**values["pretrained"]) if values["pretrained"] else None
+        return cls(Vocabulary(**values["vocabulary"]), pretrained, values.get("hints", []))

@@ -59,8 +59,10 @@ class ModelConfig:
     """Dropout in the affect head."""
     neutral_class: bool = True
     """Whether a sentence that no category wins is a class of its own, or is left out of the affect classes' loss."""
-    affect_share: float = 0.7
-    """The weight of the affect head's features in the embedding."""
+    affect_share: float = 0.4
+    """The weight in the embedding of what the affect head predicts the lexicon words to mean."""
+    grade_share: float = 0.35
+    """The weight in the embedding of the strengths, punctuation and hints that the affect head predicts."""
 
     def __post_init__(self) -> None:
         if not self.encoder.strip():
@@ -68,7 +70,7 @@ class ModelConfig:
         _require_range("model", self, 2, 512, "max_tokens")
         _require_range("model", self, 1, math.inf, "hidden_size", "num_layers")
         _require_range("model", self, 256, math.inf, "vocabulary_size")
-        _require_range("model", self, 0, math.inf, "trained_layers", "affect_share")
+        _require_range("model", self, 0, math.inf, "trained_layers", "affect_share", "grade_share")
         _require_range("model", self, 0, 0.9, "dropout", "head_dropout")
         _require_whole_heads("model.decoder_width", self.decoder_width)
         if not self.context or len(set(self.context)) < len(self.context):
@@ -81,6 +83,8 @@ class ModelConfig:
 class VqVaeConfig(BottleneckConfig):
     """The autoencoder that gives the discrete codes."""
 
+    num_codebooks: int = 16
+    """M, the number of sub-encoders, each of which gives one code."""
     reads: Literal["encoder", "tokens"] = "encoder"
     """Its input: the embedding encoder's detached token states, or word vectors of its own."""
     scope: Literal["global", "local"] = "global"
@@ -91,13 +95,15 @@ class VqVaeConfig(BottleneckConfig):
     """The layers of its encoder, and of its decoder."""
     word_dropconnect: float = 0.1
     """The share of its word vectors' weights that is dropped in training."""
-    vector_weight: float = 4.0
-    """The weight of also reconstructing the encoder's pooled vector, which makes codes keep a text's meaning."""
+    vector_weight: float = 8.0
+    """The weight of also giving back the mean pooled vector of a text's neighbours, so that codes keep its meaning."""
+    neighbours: int = 16
+    """How many of the latest texts, the nearest and itself among them, are a text's neighbours."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_whole_heads("vqvae.width", self.width)
-        _require_range("vqvae", self, 1, math.inf, "num_layers")
+        _require_range("vqvae", self, 1, math.inf, "num_layers", "neighbours")
         _require_range("vqvae", self, 0, 0.9, "word_dropconnect")
         _require_range("vqvae", self, 0, math.inf, "vector_weight")
         if self.width % self.num_codebooks:
@@ -125,8 +131,8 @@ class TrainConfig:
     balance_classes: bool = True
     """Whether each affect class weighs the same in L2, however rare it is."""
     feature_weight: float = 4.0
-    """The weight in L2 of predicting graded strengths, punctuation and what the lexicon words mean."""
-    hidden_share: float = 0.5
+    """The weight in L2 of predicting strengths, punctuation, hints and what the lexicon words mean."""
+    hidden_share: float = 0.25
     """The share of sentences whose lexicon words are hidden, so that affect is learned from their context."""
     anchor_weight: float = 1.0
     """The weight of the loss that holds the pooled vector near the starting encoder's."""
@@ -146,6 +152,8 @@ class TrainConfig:
     """`auto` (a GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` multiplies matrices in bfloat16 where the hardware has instructions for it."""
+    graphs: bool = True
+    """On a GPU, whether the transformers' layers are replayed from CUDA graphs."""
 
     def __post_init__(self) -> None:
         try:
@@ -184,8 +192,10 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "head_dropout": 0.3,
             "neutral_class": False,
             "affect_share": 0.0,
+            "grade_share": 0.0,
         },
-        "vqvae": {"reads": "tokens", "vector_weight": 0.0},
+        "lexicon": {"hints": False},
+        "vqvae": {"num_codebooks": 4, "reads": "tokens", "vector_weight": 0.0},
         "train": {
             "batch_tokens": 2048,
             "balance_classes": False,

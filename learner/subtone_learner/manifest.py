@@ -8,8 +8,9 @@ from typing import Any, Self
 from subtone_learner.blueprint import Blueprint
 from subtone_learner.config import ModelConfig, VqVaeConfig
 from subtone_learner.errors import InputError
+from subtone_learner.sentences import MARKS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 
@@ -29,6 +30,10 @@ class Manifest:
     id: str = ""
     """A hash of the weights."""
 
+    @property
+    def num_targets(self) -> int:
+        return len(self.categories) + len(MARKS) + len(self.blueprint.hints)
+
     def write(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(json.dumps({"format": FORMAT_VERSION} | asdict(self)), encoding="utf-8")
 
@@ -37,7 +42,9 @@ class Manifest:
         try:
             values = json.loads((folder / MANIFEST_FILE).read_bytes())
             version = values.pop("format")
-            if version == FORMAT_VERSION:
+            if version == 1:  # The grades had no share of the embedding.
+                values["model"]["grade_share"] = 0.0
+            if version in (1, FORMAT_VERSION):
                 parts: dict[str, Any] = {
                     "model": ModelConfig(**_with_tuples(values["model"])),
                     "vqvae": VqVaeConfig(**values["vqvae"]),

@@ -3,7 +3,8 @@
 import json
 import shutil
 from collections import Counter
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
@@ -24,7 +25,7 @@ from subtone_learner.pretrained_files import PretrainedFiles
 _GRU_MAX_TEXT_TOKENS = 512
 
 
-def prepare(folder: Path, config: LearnerConfig, texts: list[str]) -> None:
+def prepare(folder: Path, config: LearnerConfig, texts: list[str], hints: Sequence[str] = ()) -> None:
     """Write the tokenizer, the blueprint and any starting weights into `folder`. `texts` are a sample of the stream."""
     folder.mkdir(parents=True, exist_ok=True)
     if config.model.start_from is not None:
@@ -39,7 +40,7 @@ def prepare(folder: Path, config: LearnerConfig, texts: list[str]) -> None:
             f"give at most {blueprint.vocabulary.max_text_tokens}, which is all that this encoder reads"
         )
     (folder / TOKENIZER_FILE).write_text(tokenizer.to_str(), encoding="utf-8")
-    (folder / BLUEPRINT_FILE).write_text(json.dumps(asdict(blueprint)), encoding="utf-8")
+    (folder / BLUEPRINT_FILE).write_text(json.dumps(asdict(replace(blueprint, hints=list(hints)))), encoding="utf-8")
 
 
 def _from_scratch(config: ModelConfig, texts: list[str]) -> tuple[Tokenizer, Blueprint]:

@@ -25,7 +25,7 @@ class Sentences:
     labels: NDArray[np.int16]
     """(n,) the index of the category that wins the sentence, or NEUTRAL."""
     targets: NDArray[np.float32]
-    """(n, num_categories + len(MARKS)): each category's summed word strength (1 at most a word), then 0 or 1 a mark."""
+    """(n, num_targets): each category's summed word strength (1 at most a word), 0 or 1 a mark, then any hints."""
     has_next: NDArray[np.bool_]
     """(n,) whether row i + 1 is the sentence that follows row i. False for the last row."""
 

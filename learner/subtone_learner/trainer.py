@@ -30,7 +30,6 @@ from subtone_learner.optimiser import Optimiser, copy_to_host
 from subtone_learner.readback import Readback
 from subtone_learner.replay.batch import Batch
 from subtone_learner.replay.buffer import ReplayBuffer
-from subtone_learner.sentences import MARKS
 from subtone_learner.snapshot import write_snapshot
 from subtone_learner.steering import Steering
 from subtone_learner.tokenising import TextCodec
@@ -65,7 +64,6 @@ class Trainer:
         keep_freed_memory()
         self.step = self.pairs_trained = 0
         self.device = choose_device(config.train.device)
-        self.buffer = ReplayBuffer(config.replay, len(categories) + len(MARKS), config.seed)
         self._seed = config.seed % 2**63
         self._steering = Steering(config.train)
         self._meter, self._delays = Meter(), Meter()
@@ -79,6 +77,7 @@ class Trainer:
             self._labelled = LabelledTexts(self._codec.encode(labelled[0], config.model.max_tokens), labelled[1])
         classes = self._labelled.classes if self._labelled else ()
         self._manifest = Manifest(config.model, config.vqvae, blueprint, categories, classes)
+        self.buffer = ReplayBuffer(config.replay, self._manifest.num_targets, config.seed)
 
         torch.manual_seed(self._seed)
         if config.model.start_from is None:
@@ -149,6 +148,7 @@ class Trainer:
             "optimiser": self._optimiser.state(),
             "steering": self._steering.state(),
             "buffer": self.buffer.state(),
+            "recent_vectors": self.networks.vqvae.neighbourhoods.recent.to("cpu", copy=True),
             "batch_limit": self._limit.state(),
             "random": torch.get_rng_state(),
             "gpu_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
@@ -166,7 +166,10 @@ class Trainer:
         self._optimiser.restore(still_valid(state["optimiser"]))
         self._steering.restore(state["steering"])
         self.buffer.restore(state["buffer"])
-        self._limit.restore(state.get("batch_limit", {}))  # 0.1.0 stored none.
+        # 0.1.0 stored neither of these.
+        self._limit.restore(state.get("batch_limit", {}))
+        memory = self.networks.vqvae.neighbourhoods
+        memory.recent = state.get("recent_vectors", memory.recent[:0]).to(self.device, copy=True)
         self._readback = Readback()
         self._failures.zero_()
         torch.set_rng_state(state["random"])

@@ -13,6 +13,8 @@ def transfer(snapshot: Path, networks: Networks, manifest: Manifest) -> None:
     changed = []
     if source.categories != manifest.categories:
         changed += ["affect", "vqvae.conditions"]
+    if source.blueprint.hints != manifest.blueprint.hints:
+        changed += ["affect"]
     if source.classes != manifest.classes:
         changed += ["vqvae.classifier"]
     if source.vqvae.kind != manifest.vqvae.kind:

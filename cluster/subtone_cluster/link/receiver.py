@@ -93,7 +93,7 @@ class Receiver:
                 self._send(epoch, wire.Credit(epoch.token, epoch.limit))
 
     def _admit(self, post: wire.Post, intake: Intake) -> bool:
-        return not post.chunk or intake.admit(wire.decode_chunk(post.chunk, intake.num_targets))
+        return not post.chunk or intake.admit(wire.decode_chunk(post.chunk, intake.buffer.num_targets))
 
     def _open_epoch(self, worker: int, identity: bytes, intake: Intake) -> None:
         self._epochs[worker] = _Epoch(identity, intake.ledger.pass_number)

@@ -11,7 +11,6 @@ from subtone_cluster.journal.state import Event
 from subtone_learner.chunk import Chunk, Skip
 from subtone_learner.ledger import Ledger
 from subtone_learner.replay.buffer import ReplayBuffer
-from subtone_learner.sentences import MARKS
 
 
 class Intake:
@@ -21,7 +20,6 @@ class Intake:
         self.counts = Counter(pairs_admitted=0, sentences_admitted=0, sentences_held_out=0)
         self.pass_has_text = False
         """Whether a finite source gave a sentence in this pass. If none did, another pass would be empty too."""
-        self.num_targets = len(categories) + len(MARKS)
         self._categories = categories
         self._label_counts = np.zeros(1 + len(categories), dtype=np.int64)
         self._longest_delays: dict[str, float] = {}

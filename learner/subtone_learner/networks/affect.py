@@ -8,29 +8,36 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from subtone_learner.config import ModelConfig, TrainConfig
+from subtone_learner.config import TrainConfig
 from subtone_learner.devices import in_float32
 from subtone_learner.examples import Examples
+from subtone_learner.manifest import Manifest
 from subtone_learner.networks.encoder import Encoded, Encoder
 from subtone_learner.networks.ragged import Tokens
 from subtone_learner.sentences import MARKS, NEUTRAL
 
+_HINT_SCALE = math.sqrt(2)
+"""Hints are rarer than the other grades, and weigh twice as much in the loss."""
+
 
 class AffectHead(nn.Module):
-    """Predicts a sentence's class, its grades (strengths and punctuation), and what its lexicon words mean.
+    """Predicts a sentence's class, its grades (strengths, punctuation and hints), and what its lexicon words mean.
 
-    The meaning tells anger from fear where the lexicon calls both negative, and is what joins the embedding.
+    Grades and meaning join the embedding. They tell anger from fear where the classes call both negative.
     """
 
-    def __init__(self, config: ModelConfig, encoder: Encoder, num_categories: int) -> None:
+    def __init__(self, manifest: Manifest, encoder: Encoder) -> None:
         super().__init__()
+        config, num_categories = manifest.model, len(manifest.categories)
         self._config, self._num_categories = config, num_categories
         self._input_scale = math.sqrt(encoder.final_width)
         self.hidden = nn.Sequential()
         for inputs, outputs in pairwise((encoder.final_width, *config.head_sizes)):
             self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.head_dropout)])
         self.to_classes = nn.Linear(config.head_sizes[-1], num_categories + config.neutral_class)
-        self.to_grades = nn.Linear(config.head_sizes[-1], num_categories + len(MARKS))
+        self.to_grades = nn.Linear(config.head_sizes[-1], manifest.num_targets)
+        self._grade_scales = np.ones(manifest.num_targets, np.float32)
+        self._grade_scales[num_categories + len(MARKS) :] = _HINT_SCALE
         self.to_meaning = nn.Linear(config.head_sizes[-1], encoder.pooled_width)
         # Starting from zero leaves the embedding at step 0 as the encoder gives it.
         for weight in (*self.to_grades.parameters(), *self.to_meaning.parameters()):
@@ -46,7 +53,8 @@ class AffectHead(nn.Module):
         return logits.softmax(1)[:, : self._num_categories]
 
     def embed(self, encoded: Encoded) -> Tensor:
-        return functional.normalize(encoded.pooled + self._config.affect_share * self.to_meaning(self(encoded)))
+        hidden = self(encoded)
+        return functional.normalize(encoded.pooled + self._joined(self.to_meaning(hidden), self.to_grades(hidden)))
 
     def loss(self, encoded: Encoded, examples: Examples, encoder: Encoder, config: TrainConfig) -> Tensor:
         """A mean per sentence, and 0 if no sentence has a class."""
@@ -60,7 +68,7 @@ class AffectHead(nn.Module):
             hidden = self(encoded)
             losses = functional.cross_entropy(self.to_classes(hidden), put(classes), reduction="none")
             if config.feature_weight:
-                grade_errors = self.to_grades(hidden) - put(examples.targets.clip(max=1))
+                grade_errors = self.to_grades(hidden) - put(examples.targets.clip(max=1) * self._grade_scales)
                 meaning_errors = self.to_meaning(hidden) - _meaning_of(examples.lexicon_words, encoder)
                 losses = losses + config.feature_weight * torch.cat([grade_errors, meaning_errors], 1).square().sum(1)
             return losses @ put(weights)
@@ -70,13 +78,19 @@ class AffectHead(nn.Module):
 
         The unit vector itself rides along beside the head's units, lifted by 1 so that no ReLU cuts it.
         """
-        share, last = self._config.affect_share, self.to_meaning
-        identity, lift = torch.eye(last.out_features, device=last.bias.device), torch.ones_like(last.bias)
+        weight = self._joined(self.to_meaning.weight.T, self.to_grades.weight.T).T
+        bias = self._joined(self.to_meaning.bias, self.to_grades.bias)
+        identity, lift = torch.eye(len(bias), device=bias.device), torch.ones_like(bias)
         first, *later = (layer for layer in self.hidden if isinstance(layer, nn.Linear))
         hidden = [(torch.cat([identity, first.weight * self._input_scale]), torch.cat([lift, first.bias]))]
         hidden += [(torch.block_diag(identity, layer.weight), torch.cat([0 * lift, layer.bias])) for layer in later]
-        output = _linear(torch.cat([identity, share * last.weight], 1), share * last.bias - lift)
+        output = _linear(torch.cat([identity, weight], 1), bias - lift)
         return nn.Sequential(*(part for weights in hidden for part in (_linear(*weights), nn.ReLU())), output)
+
+    def _joined(self, meaning: Tensor, grades: Tensor) -> Tensor:
+        """No axis of the pooled vector is special, so the grades take the first ones."""
+        padded = functional.pad(grades, (0, meaning.shape[-1] - grades.shape[-1]))
+        return self._config.affect_share * meaning + self._config.grade_share * padded
 
 
 def _meaning_of(words: Tokens, encoder: Encoder) -> Tensor:

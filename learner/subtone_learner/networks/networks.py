@@ -22,7 +22,7 @@ class Networks(nn.Module):
         self.context = nn.ModuleDict(
             {name: CONTEXT_TERMS[name](config, vocabulary, encoder) for name in config.context}
         )
-        self.affect = AffectHead(config, encoder, len(manifest.categories))
+        self.affect = AffectHead(manifest, encoder)
         self.vqvae = VqVae(manifest, encoder)
 
 

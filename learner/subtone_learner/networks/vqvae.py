@@ -9,10 +9,11 @@ from torch.nn import functional
 
 from subtone_learner.bottlenecks.table import build_bottleneck
 from subtone_learner.config import TrainConfig
-from subtone_learner.devices import in_float32, to_device
+from subtone_learner.devices import RaggedLinear, in_float32, to_device
 from subtone_learner.manifest import Manifest
 from subtone_learner.networks.decoders import VectorDecoder, WordVectors
 from subtone_learner.networks.encoder import Encoded, Encoder
+from subtone_learner.networks.neighbourhoods import Neighbourhoods, distortion
 from subtone_learner.networks.prior import CodePrior
 from subtone_learner.networks.ragged import Indices, Tokens, Vectors
 from subtone_learner.networks.standardiser import Standardiser
@@ -22,6 +23,7 @@ ANY = "any"
 """The condition of a text of whatever class."""
 
 _CONDITIONED_SHARE = 0.5
+_DISTORTION_WEIGHT = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,17 @@ class VqVae(nn.Module):
         self.from_states = None
         if config.reads == "encoder":
             self.from_states = nn.Sequential(
-                Standardiser(encoder.state_width), nn.Linear(encoder.state_width, config.width)
+                Standardiser(encoder.state_width), RaggedLinear(encoder.state_width, config.width)
             )
         self.transformer = Transformer(config.width, config.num_layers, max_tokens, causal=False)
         self.bottleneck = build_bottleneck(config, config.width)
         words = WordVectors(vocabulary, config.width, config.word_dropconnect)
         layers = Transformer(config.width, config.num_layers, max_tokens, causal=True)
         self.decoder = VectorDecoder(words, vocabulary, config.width, layers)
+        self.neighbourhoods = Neighbourhoods(encoder.pooled_width, config.neighbours)
         self.to_pooled = nn.Linear(config.width, encoder.pooled_width) if config.vector_weight else None
+        if self.to_pooled is not None:
+            nn.init.orthogonal_(self.to_pooled.weight)
         self.prior = CodePrior(config)
         self.condition_names = (ANY, "neutral", *manifest.categories, *manifest.classes)
         self.conditions = nn.Embedding(1 + len(manifest.categories), config.width)
@@ -92,8 +97,10 @@ class VqVae(nn.Module):
         with in_float32(tokens.layout.device):
             latents = coded.latents.mean()
             if self.to_pooled is not None:
-                similarity = functional.cosine_similarity(self.to_pooled(latents), encoded.pooled.detach())
-                losses["vq_loss"] += self.config.vector_weight * (1 - similarity.mean())
+                similarity = functional.cosine_similarity(self.to_pooled(latents), self.neighbourhoods(encoded.pooled))
+                # Only a map that keeps angles makes latents near exactly where their meanings are.
+                error = 1 - similarity.mean() + _DISTORTION_WEIGHT * distortion(self.to_pooled.weight)
+                losses["vq_loss"] += self.config.vector_weight * error
             if self.classifier is not None:
                 scores = self.classifier.scores(latents[len(labels) :])
                 losses["classifier_loss"] = functional.cross_entropy(scores, tokens.layout.put(classes))

@@ -49,7 +49,7 @@ class Counts:
 
 class ReplayBuffer:
     def __init__(self, config: ReplayConfig, num_targets: int, seed: int) -> None:
-        self.config = config
+        self.config, self.num_targets = config, num_targets
         self.prioritised = config.sampling == "prioritised"
         self._capacity = config.capacity_mb * 1e6
         self._store = Store(num_targets)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from subtone_learner.chunk import Chunk
 from subtone_learner.sentences import MARKS, Sentences
 from subtone_workers.stream.cues import Sentence
+from subtone_workers.stream.lexicon.hints import grade
 from subtone_workers.stream.lexicon.lexicon import Lexicon
 from subtone_workers.stream.passage import Passage
 from subtone_workers.stream.tokenising import CachingTokenizer
@@ -36,16 +37,21 @@ class Packer:
         scores = self._lexicon.score(texts)
         spelled = [text.replace("…", "...") for text in texts]
         marks = np.array([bytearray([mark in text for text in spelled]) for mark in MARKS], np.float32).T
+        is_lexicon_word, targets = overlaps(tokens.spans, scores.spans), [scores.strengths, marks]
+        if self._lexicon.hints:
+            grades, spans = grade(self._lexicon.hints, texts)
+            is_lexicon_word |= overlaps(tokens.spans, spans)
+            targets.append(grades)
 
         # A tokenizer may make nothing of a sentence, such as one of accents alone.
         kept = tokens.lengths > 0
         has_next[:-1] &= kept[1:]
         rows = Sentences(
             tokens=tokens.ids,
-            lexicon_mask=overlaps(tokens.spans, scores.spans),
+            lexicon_mask=is_lexicon_word,
             lengths=tokens.lengths[kept],
             labels=scores.labels[kept],
-            targets=np.hstack([scores.strengths, marks])[kept],
+            targets=np.hstack(targets)[kept],
             has_next=has_next[kept],
         )
         return rows, int(kept[edges[repeating]].sum())

@@ -15,6 +15,8 @@ class LexiconConfig:
     """The categories that become labels; by default the positive and negative ones, or one for each word list."""
     min_strength: float | None = None
     """Leave out words below this share of the strongest score; by default 0.375 for VADER's list and 0 for files."""
+    hints: bool = True
+    """Whether the default list brings its hints: valence with negation, and eight emotions, for the affect head."""
     ignore: tuple[str, ...] = ()
     """Entries to leave out, such as words that mean something else in your text."""
 

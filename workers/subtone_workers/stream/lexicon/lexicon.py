@@ -24,20 +24,31 @@ class Match(NamedTuple):
     """From 0 to 1, one for each category."""
 
 
+class Found(NamedTuple):
+    rows: NDArray[np.int64]
+    """(num_matches,) the text that holds each."""
+    spans: NDArray[np.int64]
+    """(num_matches, 2) start and end in the texts joined by one character."""
+    strengths: NDArray[np.float32]
+    """(num_matches, num_categories)."""
+
+
 class Scores(NamedTuple):
     labels: NDArray[np.int16]
     """(n,) the category with the most matches, or NEUTRAL if there is none or a tie."""
     strengths: NDArray[np.float32]
     """(n, num_categories) summed over each text's matches."""
     spans: NDArray[np.int64]
-    """(num_matches, 2) start and end in the texts joined by one character."""
+    """As in `Found`."""
 
 
 class Lexicon:
     """An entry whose strengths are all 0 never counts, and keeps less specific entries from matching in its place."""
 
-    def __init__(self, categories: Sequence[str], entries: Mapping[str, Sequence[float]]) -> None:
-        self.categories = tuple(categories)
+    def __init__(
+        self, categories: Sequence[str], entries: Mapping[str, Sequence[float]], hints: "Lexicon | None" = None
+    ) -> None:
+        self.categories, self.hints = tuple(categories), hints
         self._entries = [(entry, tuple(strengths)) for entry, strengths in entries.items()]
         self._strengths = np.array(list(entries.values()), np.float32).reshape(len(entries), len(categories))
         self._matcher = Matcher(entries)
@@ -49,10 +60,11 @@ class Lexicon:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return cls(**json.loads(path.read_bytes()))
+        values = json.loads(path.read_bytes())
+        return cls(values["categories"], values["entries"], cls(**values["hints"]) if "hints" in values else None)
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps({"categories": self.categories, "entries": dict(self._entries)}), "utf-8")
+        path.write_text(json.dumps(self._values() | ({"hints": self.hints._values()} if self.hints else {})), "utf-8")
 
     def matches(self, text: str) -> list[Match]:
         found = (Match(start, end, *self._entries[index]) for start, end, index in self._matcher.find(text))
@@ -71,17 +83,23 @@ class Lexicon:
     def strengths(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return np.concatenate([scores.strengths for scores in self._score_in_parts(texts)])
 
-    def score(self, texts: Sequence[str]) -> Scores:
+    def find(self, texts: Sequence[str]) -> Found:
         found = np.array(list(self._matcher.find("\n".join(texts))), np.int64).reshape(-1, 3)
         found = found[self._strengths[found[:, 2]].any(axis=1)]
         rows = np.searchsorted(np.cumsum([len(text) + 1 for text in texts]), found[:, 0], side="right")
-        matched = self._strengths[found[:, 2]]
+        return Found(rows, found[:, :2], self._strengths[found[:, 2]])
+
+    def score(self, texts: Sequence[str]) -> Scores:
+        rows, spans, matched = self.find(texts)
         strengths, counts = np.zeros((2, len(texts), len(self.categories)), np.float32)
         np.add.at(strengths, rows, matched)
         np.add.at(counts, rows, matched > 0)
         most = counts.max(axis=1, keepdims=True)
         is_decided = (most[:, 0] > 0) & ((counts == most).sum(axis=1) == 1)
-        return Scores(np.where(is_decided, counts.argmax(axis=1), NEUTRAL).astype(np.int16), strengths, found[:, :2])
+        return Scores(np.where(is_decided, counts.argmax(axis=1), NEUTRAL).astype(np.int16), strengths, spans)
+
+    def _values(self) -> dict[str, object]:
+        return {"categories": self.categories, "entries": dict(self._entries)}
 
     def _score_in_parts(self, texts: Sequence[str]) -> list[Scores]:
         return [

@@ -8,6 +8,7 @@ from subtone_workers.decoding import decode
 from subtone_workers.stream.lexicon import liwc, tables, vader
 from subtone_workers.stream.lexicon.config import LexiconConfig
 from subtone_workers.stream.lexicon.entries import NEGATIVE, POSITIVE, Entries
+from subtone_workers.stream.lexicon.hints import default_hints
 from subtone_workers.stream.lexicon.lexicon import NEUTRAL_NAME, Lexicon
 from subtone_workers.stream.lexicon.matching import normal_entry
 
@@ -18,7 +19,8 @@ _OTHER_NAMES = {POSITIVE: ("posemo", "emo_pos", "pos"), NEGATIVE: ("negemo", "em
 
 def load_lexicon(config: LexiconConfig) -> Lexicon:
     sources = {file: _read(Path(file).expanduser()) for file in config.files}
-    if config.keep_default or not sources:
+    has_default = config.keep_default or not sources
+    if has_default:
         sources["VADER's list"] = vader.read_vader()
     categories = config.categories or _default_categories(sources)
 
@@ -33,9 +35,8 @@ def load_lexicon(config: LexiconConfig) -> Lexicon:
             for column, name in enumerate(own_names):
                 if name in strengths and strengths[name] >= min_strength:
                     row[column] = max(row[column], strengths[name])
-    for entry in config.ignore:
-        if entry.strip():
-            merged[normal_entry(entry)] = [0.0] * len(categories)
+    ignore = [normal_entry(entry) for entry in config.ignore if entry.strip()]
+    merged |= {entry: [0.0] * len(categories) for entry in ignore}
 
     for column, category in enumerate(categories):
         if not any(_find(category, entries) for entries in sources.values()):
@@ -44,7 +45,7 @@ def load_lexicon(config: LexiconConfig) -> Lexicon:
             raise InputError(f"lexicon.categories names {category!r}, which has no entries: {_choices(sources)}")
     if not any(map(any, merged.values())):
         raise InputError(f"no entry of {', '.join(sources)} is in {' or '.join(categories)}: {_choices(sources)}")
-    return Lexicon(categories, merged)
+    return Lexicon(categories, merged, default_hints(ignore) if config.hints and has_default else None)
 
 
 def _read(path: Path) -> Entries:

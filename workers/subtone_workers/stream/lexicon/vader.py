@@ -23,13 +23,26 @@ _MISLEADING = """
     damage, attack, attacks, disadvantage, strikes, slam, wars, combat, battle, block, fallen, broke, lying, lies
     doubt, grave, witch, forced, dump, weapons
 """
+_MISLEADING_SHARE = 0.25
 
 
 def read_vader() -> Entries:
+    """For labels."""
+    entries = _read(misleading_share=0)
+    entries.min_strength = _MIN_STRENGTH
+    return entries
+
+
+def read_whole_vader() -> Entries:
+    """For hints, to which weak words add, and misleading ones a little."""
+    return _read(_MISLEADING_SHARE)
+
+
+def _read(misleading_share: float) -> Entries:
     lines = files("vaderSentiment").joinpath("vader_lexicon.txt").read_text("utf-8").splitlines()
     rows = (line.split("\t") for line in lines if line)
     entries = from_scores([(word, float(score)) for word, score, *_ in rows if _USABLE.fullmatch(word)])
     for entry in re.split(r"[,\n]\s*", _MISLEADING.strip()):
-        entries.strengths[entry] = {}
-    entries.min_strength = _MIN_STRENGTH
+        strengths = entries.strengths.get(entry, {})
+        entries.strengths[entry] = {name: misleading_share * strength for name, strength in strengths.items()}
     return entries
