@@ -1,9 +1,6 @@
-"""A full buffer of the default size, with the default backlog, in batches of the default size.
+"""A full replay buffer of the default size, beside TorchRL's buffers of as many padded pairs.
 
-The peers are TorchRL's `ReplayBuffer` and `PrioritizedReplayBuffer` on a `LazyTensorStorage` of as many pairs. An item
-is a pair, padded to `model.max_tokens`, in the narrowest types that hold it. Padding is not timed. Our inserts include
-their share of eviction. The target is on the operations together, as a run mixes them: one pair is inserted for every
-two that are sampled. Memory is the bytes of the stored arrays, without the peer's priority trees.
+docs/performance.md has the method.
 """
 
 import time
@@ -146,6 +143,6 @@ def _padded_pairs(sentences: Sentences, max_tokens: int) -> TensorDict:
         "next_tokens": tokens[firsts + 1],
         "lexicon_mask": lexicon_mask[firsts],
         "label": sentences.labels[firsts],
-        "targets": sentences.targets[firsts],
+        "targets": sentences.targets[firsts].astype(np.float16),
     }
     return TensorDict({name: torch.from_numpy(array) for name, array in arrays.items()}, batch_size=[len(firsts)])

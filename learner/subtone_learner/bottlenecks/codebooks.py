@@ -47,8 +47,8 @@ class Codebooks(Bottleneck):
         misses = scaled - latents
         if self.training:
             self._learn(scaled, misses, codes)
-        adaptive = self.config.adaptive_gradients
-        latents, loss = _StraightThrough.apply(parts, (latents, scales, scaled, misses, commitment, adaptive))
+        known = latents, scales, scaled, misses, commitment, self.config.adaptive_gradients
+        latents, loss = _StraightThrough.apply(parts, known)  # type: ignore[no-untyped-call]
         return Bottlenecked(latents, codes, self.whole_loss(loss, scaled, chosen))
 
     def latents_of(self, codes: Tensor) -> Tensor:

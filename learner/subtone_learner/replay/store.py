@@ -14,12 +14,14 @@ from subtone_learner.sentences import Sentences
 
 Indices = NDArray[np.int64]
 
+_LARGEST_TARGET = np.float32(np.finfo(np.float16).max)
+
 
 class Store:
     def __init__(self, num_targets: int) -> None:
         # A token is its id, doubled, plus its lexicon bit: 16 bits until an id needs more.
         self.tokens = _empty(packed=np.uint16)
-        self.rows = _empty(length=np.int32, label=np.int16, has_next=np.bool_, targets=(np.float32, (num_targets,)))
+        self.rows = _empty(length=np.int32, label=np.int16, has_next=np.bool_, targets=(np.float16, (num_targets,)))
         self.runs = _empty(
             id=np.int64,
             first_row=np.int64,
@@ -62,7 +64,7 @@ class Store:
             length=sentences.lengths,
             label=sentences.labels,
             has_next=sentences.has_next,
-            targets=sentences.targets,
+            targets=np.minimum(sentences.targets, _LARGEST_TARGET),
         )
         packed = sentences.tokens << 1 | sentences.lexicon_mask
         if packed.max() >> 8 * self.tokens["packed"].itemsize:
@@ -96,7 +98,7 @@ class Store:
             lexicon_mask=(packed & 1).astype(np.bool_),
             lengths=self.rows["length"][rows],
             labels=self.rows["label"][rows],
-            targets=self.rows["targets"].take(rows, axis=0),
+            targets=self.rows["targets"].take(rows, axis=0).astype(np.float32),
             has_next=has_next,
         )
         return sentences, lengths
@@ -124,7 +126,8 @@ def run_starts(has_next: NDArray[np.bool_], run_length: int) -> Indices:
     rows = np.arange(len(has_next))
     opens_stretch = np.concatenate([[True], ~has_next[:-1]])
     place_in_stretch = rows - np.maximum.accumulate(rows * opens_stretch)
-    return (opens_stretch | (has_next & (place_in_stretch % run_length == 0))).nonzero()[0]
+    starts: Indices = (opens_stretch | (has_next & (place_in_stretch % run_length == 0))).nonzero()[0]
+    return starts
 
 
 def _empty(**dtypes: Any) -> Columns:

@@ -33,7 +33,7 @@ def follows(numbers):
 
 
 def rows(numbers, has_next):
-    """Sentences whose every field is a function of their number, which their first target holds."""
+    """Sentences whose every field is a function of their number, which their targets hold."""
     lengths = (1 + numbers * 7 % 5).astype(np.int32)
     tokens = (numbers.repeat(lengths) * 131 + np.concatenate([[], *map(np.arange, lengths)])).astype(np.int32)
     return Sentences(
@@ -41,7 +41,7 @@ def rows(numbers, has_next):
         lexicon_mask=tokens % 3 == 0,
         lengths=lengths,
         labels=(numbers % 3 - 1).astype(np.int16),
-        targets=np.stack([numbers, -numbers], axis=1).astype(np.float32),
+        targets=np.stack(np.divmod(numbers, 1000), axis=1).astype(np.float32),
         has_next=has_next,
     )
 
@@ -56,7 +56,7 @@ def chunks(sizes):
 
 
 def numbers_of(sentences):
-    return sentences.targets[:, 0].astype(np.int64)
+    return sentences.targets.astype(np.int64) @ [1000, 1]
 
 
 def pairs_of(sentences):
@@ -87,7 +87,7 @@ def stream(buffer, pending, max_tokens):
 
 
 def stored(buffer):
-    return buffer.state()["store"]["rows"]["targets"][:, 0]
+    return buffer.state()["store"]["rows"]["targets"].astype(np.int64) @ [1000, 1]
 
 
 def state_bytes(buffer):
@@ -171,6 +171,20 @@ def test_the_limit_lets_go_at_the_end_of_input_without_a_debt():
     assert not buffer.can_sample(input_ended=False)
     buffer.insert(chunk(100, 100))
     assert not buffer.sample(150).fresh.all()
+
+
+def test_targets_keep_three_digits_and_stay_finite():
+    buffer = new_buffer()
+    buffer.insert(replace(singles(2), targets=np.array([[-0.123456, 12.3456], [0, 1e6]], np.float32)))
+    np.testing.assert_allclose(buffer.sample(100).sentences.targets, [[-0.123456, 12.3456], [0, 65504]], rtol=5e-4)
+
+
+def test_a_long_backlog_is_drawn_evenly_and_to_its_end():
+    buffer = new_buffer(samples_per_insert=1)
+    buffer.insert(singles(3000))
+    numbers = [n for batch in stream(buffer, [], 12) for n in numbers_of(batch.sentences)]
+    assert sorted(numbers) == list(range(3000))
+    assert np.mean(numbers[:1000]) == pytest.approx(1500, abs=100)
 
 
 def test_one_sample_per_insert_replays_nothing():
