@@ -1,8 +1,6 @@
-"""The bottleneck's forward and backward pass in training, with the default M, K and width.
+"""The bottleneck's forward and backward pass in training, beside vector-quantize-pytorch.
 
-The peer is vector-quantize-pytorch with a codebook for each head, behind the same linear layer as ours has. By default
-both revive dead codes and adapt the gradient to the quantisation error, which the peer does by its rotation trick, and
-ours also applies DropConnect. The plain rows turn all of that off. A default batch has about 50 rows.
+docs/performance.md has the method.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,9 +1,6 @@
-"""From the films' SRT files to labelled token ids, for each second of CPU time.
+"""From the films' SRT files to labelled token ids, for each second of CPU time, beside a Ray Data pipeline.
 
-The peer is a Ray Data pipeline of one fused task a block: pysubs2, regular expressions to clean and split, the same
-lexicon, and the tokenizer's `encode_batch`. Its workers are running, and Ray's start is not counted. Ours is a stream
-worker, up to the bytes that it sends, and cleans more than the peer does. In each round, both load the lexicon and the
-tokenizer anew, so that no word is cached from the round before. Ray's processes count in the peer's turns.
+docs/performance.md has the method.
 """
 
 import re
@@ -30,6 +27,7 @@ from subtone_cluster.ray.session import ray_session
 from subtone_cluster.roles.stream import ChunkStream
 from subtone_cluster.run_folder import RunFolder
 from subtone_learner.sentences import MARKS
+from subtone_workers.stream.lexicon.hints import grade
 from subtone_workers.stream.lexicon.lexicon import Lexicon
 from subtone_workers.stream.packing import overlaps
 
@@ -105,13 +103,15 @@ def _label(files: pyarrow.Table, tools: tuple[Path, int, float]) -> Iterator[pya
         ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int32)
         spans = np.fromiter(chain.from_iterable(chain.from_iterable(each.offsets for each in encodings)), np.int64)
         starts = np.cumsum([0, *(len(each) + 1 for each in texts[:-1])]).repeat(lengths)
-        mask, edges = overlaps(spans.reshape(-1, 2) + starts[:, None], scores.spans), np.cumsum([0, *lengths])
+        spans, edges = spans.reshape(-1, 2) + starts[:, None], np.cumsum([0, *lengths])
+        grades, hint_spans = grade(lexicon.hints, texts)
+        mask = overlaps(spans, scores.spans) | overlaps(spans, hint_spans)
         yield pyarrow.table(
             {
                 "tokens": pyarrow.LargeListArray.from_arrays(edges, ids),
                 "lexicon_mask": pyarrow.LargeListArray.from_arrays(edges, mask),
                 "label": scores.labels,
-                **dict(zip(lexicon.categories, scores.strengths.T, strict=True)),
+                **{f"target {number}": column for number, column in enumerate([*scores.strengths.T, *grades.T])},
                 **{mark: [mark in each for each in texts] for mark in MARKS},
             }
         )

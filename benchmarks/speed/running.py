@@ -1,12 +1,6 @@
 """Whole runs of `subtone run`, on the Ray that it starts itself, with default settings and nothing to evaluate.
 
-- First step: from typing the command until the journal reports one. Reports come once a second, so it errs upwards.
-- The learner in the run: pairs a second over one whole interval between checkpoints, once the workers have read ahead,
-  and over all the time before. Its peer is the same trainer in a process with no other work, on a filled buffer,
-  timed before and after the run.
-- A live line: five a second are written, to a Redis stream and then to a followed file. Each report has the longest
-  time from a line's writing to its place in the learner's buffer. The figure is the 95th percentile of these, which
-  errs upwards too.
+docs/performance.md has the method.
 """
 
 import shutil
