@@ -35,6 +35,10 @@ def test_a_resumed_run_keeps_its_settings_but_not_its_budget_or_urls(tmp_path):
     assert "secret" not in folder.config.read_text()
 
 
+def test_a_run_from_before_a_setting_existed_takes_its_presets_value():
+    assert build_config({}, stored={"preset": "paper"}).lexicon.hints is False
+
+
 @pytest.mark.parametrize(("key", "value"), [("preset", "adapt"), ("vqvae.codebook_size", 8), ("seed", 3)])
 def test_what_shapes_the_model_cannot_change_on_resume(tmp_path, key, value):
     folder = RunFolder(tmp_path)

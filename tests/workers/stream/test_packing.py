@@ -7,12 +7,29 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from subtone_learner.chunk import Origin
 from subtone_workers.stream.cues import Sentence
 from subtone_workers.stream.lexicon.config import LexiconConfig
+from subtone_workers.stream.lexicon.hints import grade
 from subtone_workers.stream.lexicon.loading import load_lexicon
 from subtone_workers.stream.packing import Packer
 from subtone_workers.stream.passage import Passage
 
 LEXICON = load_lexicon(LexiconConfig())
-WORDS = ["I", "do", "you", "of", "the", "love", "wonderful!", "can't", "stand", "café,", "😀", "3.5", "New", "York..."]
+WORDS = [
+    "I",
+    "do",
+    "you",
+    "of",
+    "the",
+    "love",
+    "wonderful!",
+    "can't",
+    "stand",
+    "café,",
+    "😀",
+    "odd",
+    "3.5",
+    "New",
+    "York...",
+]
 KINDS = {
     "words": (normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()),
     "bytes": (None, pre_tokenizers.ByteLevel(add_prefix_space=False)),
@@ -53,18 +70,20 @@ def test_tokens_and_mask_are_those_of_the_whole_sentence(tokenizers, kind, texts
     packed, _ = Packer(LEXICON, path, max_tokens=20).pack([sentence(text) for text in texts])
     encodings = tokenizer.encode_batch(texts)
     assert rows_of(packed.tokens, packed) == [encoding.ids[:20] for encoding in encodings]
+    matches = [LEXICON.matches(text) + LEXICON.hints.matches(text) for text in texts]
     assert rows_of(packed.lexicon_mask, packed) == [
-        [any(m.start < end and start < m.end for m in LEXICON.matches(text)) for start, end in encoding.offsets[:20]]
-        for text, encoding in zip(texts, encodings, strict=True)
+        [any(m.start < end and start < m.end for m in found) for start, end in encoding.offsets[:20]]
+        for found, encoding in zip(matches, encodings, strict=True)
     ]
 
 
-def test_targets_are_strengths_then_marks(tokenizers):
+def test_targets_are_strengths_then_marks_then_hints(tokenizers):
     texts = ["I love you!", "Hate… you?", "You."]
     packed, _ = Packer(LEXICON, tokenizers["words"][0], 20).pack([sentence(text) for text in texts])
     assert packed.labels.tolist() == [0, 1, -1]
     assert packed.targets[:, :2].tolist() == LEXICON.strengths(texts).tolist()
-    assert packed.targets[:, 2:].tolist() == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+    assert packed.targets[:, 2:5].tolist() == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+    assert packed.targets[:, 5:].tolist() == grade(LEXICON.hints, texts)[0].tolist()
     arrays = packed.tokens, packed.lexicon_mask, packed.lengths, packed.labels, packed.targets, packed.has_next
     assert [array.dtype for array in arrays] == ["int32", "bool", "int32", "int16", "float32", "bool"]
 
@@ -96,4 +115,4 @@ def test_a_sentence_without_tokens_is_left_out_with_its_pairs(tokenizers):
 
 def test_no_sentences_pack_to_no_rows(tokenizers):
     packed, num_repeated = Packer(LEXICON, tokenizers["words"][0], 20).pack([])
-    assert (len(packed), packed.targets.shape, num_repeated) == (0, (0, 5), 0)
+    assert (len(packed), packed.targets.shape, num_repeated) == (0, (0, 14), 0)
