@@ -3,6 +3,7 @@
 docs/performance.md has the method.
 """
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -88,6 +89,7 @@ def _cpu_seconds_of_children() -> float:
 
 @cache
 def _load(run: Path, max_tokens: int, round_began: float) -> tuple[Lexicon, Tokenizer]:
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Ray already has a task on each core.
     tokenizer = Tokenizer.from_file(str(RunFolder(run).tokenizer))
     tokenizer.no_padding()
     tokenizer.enable_truncation(max_tokens)

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 
 _TOKEN = re.compile(r"(\w+(?:'\w+)*(?:(?<=in)')?|[^\w\s])")
@@ -80,21 +80,26 @@ class _RulesByWord(dict[str, tuple[_Rule, ...]]):
         return found
 
 
-class _CandidatesByString(dict[str, tuple[tuple[int, int, tuple[_Rule, ...]], ...]]):
+_Candidates = tuple[tuple[int, int, tuple[_Rule, ...]], ...]
+
+
+class _CandidatesByString(dict[str, _Candidates]):
     """For what stands between two spaces: the start, end and rules of each token at which a rule could match."""
 
     def __init__(self, rules: Iterable[_Rule]) -> None:
-        self._rules_by_word = _RulesByWord(rules)
+        self._rules_at = _RulesByWord(rules).__getitem__
 
-    def __missing__(self, string: str) -> tuple[tuple[int, int, tuple[_Rule, ...]], ...]:
+    def __missing__(self, string: str) -> _Candidates:
+        found: _Candidates = ()
+        if any(map(self._rules_at, _TOKEN.findall(string))):
+            found = tuple(
+                (*each.span(), rules) for each in _TOKEN.finditer(string) if (rules := self._rules_at(each[0]))
+            )
         if len(self) >= _MAX_CACHED_WORDS:
             self.clear()
-        found = [
-            (*token.span(), rules) for token in _TOKEN.finditer(string) if (rules := self._rules_by_word[token[0]])
-        ]
         if len(string) <= _MAX_CACHED_LENGTH:
-            self[string] = tuple(found)
-        return tuple(found)
+            self[string] = found
+        return found
 
 
 class Matcher:
@@ -103,8 +108,7 @@ class Matcher:
 
     def find(self, text: str) -> Iterator[tuple[int, int, int]]:
         """Start, end and entry index of each match, from left to right, without overlaps. None spans a line break."""
-        text = fold(text)
-        strings = text.replace("\n", " ").split(" ")
+        text, strings = _folded_and_split(text)
         candidates = list(map(self._candidates.__getitem__, strings))
         free = offset = done = 0
         for position in compress(range(len(strings)), candidates):
@@ -119,6 +123,12 @@ class Matcher:
                         yield start, end, rule.index
                         free = end
                         break
+
+
+@lru_cache(1)  # A lexicon and its hints read the same text in turn.
+def _folded_and_split(text: str) -> tuple[str, list[str]]:
+    text = fold(text)
+    return text, text.replace("\n", " ").split(" ")
 
 
 def _expression(words: str) -> str:
