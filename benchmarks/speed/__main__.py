@@ -4,39 +4,21 @@ python -m benchmarks.speed DATA [--only STAGE...]
 """
 
 import argparse
-import multiprocessing
 import os
 import platform
 import re
+import subprocess
 import sys
 import time
-import traceback
-from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 
-from benchmarks.speed.rows import Row
+from benchmarks.speed.stage import HEADER
 
 STAGES = ("adapt", "paper", "quantiser", "reading", "replay", "encoding", "running", "commands")
 """Each is a module here with `measure(data: Path) -> Iterator[Row]`."""
-
-HEADER = "| work | unit | Subtone | peer | its figure | ratio | target | |\n|---|---|--:|---|--:|--:|--:|---|"
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def line(row: Row) -> str:
-    if row.theirs is None:
-        theirs, ratio, target = "", "", f"{'≤' if row.lower_is_better else '≥'} {row.target or 0:g}"
-    else:
-        theirs, ratio, target = figure(row.theirs), f"{row.ratio:.2f}×", f"{row.target or 0:g}×"
-    verdict = ["", ""] if row.met is None else [target, "met" if row.met else "**missed**"]
-    return f"| {' | '.join([row.name, row.unit, figure(row.ours), row.peer, theirs, ratio, *verdict])} |"
 
 
 def hardware() -> str:
@@ -47,13 +29,6 @@ def hardware() -> str:
         f"{named[1] if named else platform.machine()}, {num_cores} cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB; Python {platform.python_version()}, torch {version('torch')}"
     )
-
-
-def print_stage(stage: str, data: Path) -> None:
-    table = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What the peers print stays out of the table.
-    for row in import_module(f"benchmarks.speed.{stage}").measure(data):
-        print(line(row), file=table, flush=True)
 
 
 def main() -> None:
@@ -69,12 +44,8 @@ def main() -> None:
     for stage in arguments.only:
         began = time.monotonic()
         # A process each, so that no stage inherits another's threads, caches or heap.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            try:
-                process.submit(print_stage, stage, arguments.data.resolve()).result()
-            except Exception:
-                traceback.print_exc()
-                failed.append(stage)
+        if subprocess.call([sys.executable, "-m", "benchmarks.speed.stage", stage, arguments.data.resolve()]):
+            failed.append(stage)
         print(f"{stage} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     if failed:
         sys.exit(f"failed: {', '.join(failed)}")
