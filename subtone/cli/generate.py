@@ -17,7 +17,7 @@ def command(
     texts: Annotated[list[str] | None, Argument(metavar="[TEXT]...", help="Lines to reply to, each in quotes.")] = None,
     reconstruct: Annotated[bool, Option("--reconstruct", help="Write each TEXT again from its codes.")] = False,
     codes: Annotated[
-        list[str] | None, Option("--codes", metavar="A,B,C,D", help="Decode what `subtone codes` printed. Repeatable.")
+        list[str] | None, Option("--codes", metavar="CODES", help="Decode what `subtone codes` printed. Repeatable.")
     ] = None,
     sample: Annotated[
         int | None, Option("--sample", metavar="N", min=1, max=100_000, help="Write N new texts from the prior.")
@@ -37,7 +37,7 @@ def command(
     if label is not None and sample is None:
         sample = _DEFAULT_SAMPLES
     if sum(map(bool, (texts, codes, sample))) != 1 or (reconstruct and not texts):
-        raise InputError("give one of: TEXT, TEXT with --reconstruct, --codes A,B,C,D, or --sample N [--label CLASS]")
+        raise InputError("give one of: TEXT, TEXT with --reconstruct, --codes CODES, or --sample N [--label CLASS]")
     parsed = [_parse_codes(text) for text in codes or []]
     options: dict[str, Any] = {"seed": seed} | ({} if temperature is None else {"temperature": temperature})
 
@@ -60,4 +60,6 @@ def _parse_codes(text: str) -> list[list[int]]:
     try:
         return [[int(code) for code in each.replace(",", " ").split()] for each in text.split("/")]
     except ValueError:
-        raise InputError(f"--codes is {text!r}: give whole numbers with commas, such as 12,0,255,7") from None
+        raise InputError(
+            f"--codes is {text!r}: give whole numbers with commas, as `subtone codes` prints them"
+        ) from None

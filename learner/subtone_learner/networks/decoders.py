@@ -78,11 +78,14 @@ class Decoder(nn.Module, ABC, Generic[Source]):
 
 
 def draw(scores: Tensor, temperature: float, generator: torch.Generator) -> Tensor:
-    """(n,) on the host: a choice from each row of log-probabilities, by Gumbel-max."""
+    """(n,) on the host: a choice from each row of log-probabilities."""
     scores = scores.cpu()
-    if temperature:
-        scores = scores - temperature * torch.empty_like(scores).exponential_(generator=generator).log()
-    return scores.argmax(1)
+    if temperature < 1e-20:
+        return scores.argmax(1)
+    cumulative = (scores / temperature).softmax(1).cumsum(1)
+    # Above 0 and at most the total, so that a choice with no chance is never met.
+    marks = (1 - torch.rand(len(scores), 1, generator=generator)) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, marks)[:, 0]
 
 
 class AttentionDecoder(Decoder[Encoded]):

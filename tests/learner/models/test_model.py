@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from subtone_learner.code_examples import nearest_examples
 from subtone_learner.errors import InputError
 from subtone_learner.held_out import held_out_scores
+from subtone_learner.networks.decoders import draw
 from subtone_learner.snapshot import load_snapshot
 from tests.tiny_models import LINES, label_of, model_of, tiny_config, tiny_trainer
 
@@ -135,3 +136,11 @@ def test_a_newer_snapshot_asks_for_an_upgrade(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="upgrade"):
         load_snapshot(tmp_path)
+
+
+@pytest.mark.parametrize(("temperature", "shares"), [(1, [0.2, 0.8]), (2, [1 / 3, 2 / 3]), (1e-50, [0, 1])])
+def test_words_are_drawn_as_often_as_the_temperature_makes_them_likely(temperature, shares):
+    scores = torch.tensor([0, 0.2, 0, 0.8, 0]).log().expand(10_000, -1)
+    counts = draw(scores, temperature, torch.Generator().manual_seed(0)).bincount(minlength=5).numpy()
+    assert counts[::2].tolist() == [0, 0, 0]
+    np.testing.assert_allclose(counts[1::2] / len(scores), shares, atol=0.015)
