@@ -16,8 +16,10 @@ from subtone_workers.evaluate.features import Embedded, fit_scaler
 from subtone_workers.evaluate.neural_rater import windows
 from subtone_workers.evaluate.overlap import count_seen, fingerprints
 from subtone_workers.evaluate.protocols import PROTOCOLS, predicted_ratings, run_protocols
+from subtone_workers.evaluate.representation import Representation
 from subtone_workers.evaluate.significance import compare_trials
 from subtone_workers.evaluate.trial import Trial
+from subtone_workers.stream.lexicon.lexicon import Lexicon
 from tests.tables import knowing, noise, sentence_rows, session_rows, tasks_of
 
 SHARED = {"linear", "few_shot", "labels_5", "labels_20", "labels_50", "labels_100", "knn", "neural", "retrieval"}
@@ -49,6 +51,12 @@ def test_sentence_protocols_find_what_an_encoder_knows_and_nothing_in_noise(sent
     assert good["retrieval"]["precision_at_10"] > 0.95 and bad["retrieval"]["precision_at_100"] < 0.55
     assert good["no_lexicon"]["count"] == 80
     assert np.sum(good["linear"]["confusion"], axis=1).tolist() == [50, 50]
+
+
+def test_a_hint_counts_as_a_lexicon_word(sentences):
+    lexicon = Lexicon(["positive"], {"good": [1]}, hints=Lexicon(["fear"], {"ghost": [1]}))
+    has_word = Representation(knowing).trials(sentences, lexicon)[""].has_lexicon_word
+    assert [has_word(text) for text in ("a good day", "a ghost", "a day")] == [True, True, False]
 
 
 @pytest.mark.parametrize("encode", [knowing, count_words])

@@ -35,7 +35,11 @@ class Representation:
     def trials(self, task: Task, lexicon: Lexicon) -> dict[str, Trial]:
         """By the prefix of their results' names."""
         encoders = {"": self.encode} | ({CODES: self.encode_codes} if self.encode_codes else {})
-        return {name: Trial(task, each, lambda text: bool(lexicon.matches(text))) for name, each in encoders.items()}
+
+        def has_lexicon_word(text: str) -> bool:
+            return any(own.matches(text) for own in (lexicon, lexicon.hints) if own)
+
+        return {name: Trial(task, each, has_lexicon_word) for name, each in encoders.items()}
 
     def score(self, task: Task, lexicon: Lexicon, protocols: Collection[str]) -> Results:
         return {
