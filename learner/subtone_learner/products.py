@@ -4,11 +4,11 @@ torch's default library for float32, MKL, leaves AVX-512 unused on AMD processor
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from subtone_learner.devices import choose_device
 from subtone_learner.errors import InputError
@@ -21,8 +21,6 @@ TYPICAL_TEXT = "What a lovely surprise! I never thought that I would see you aga
 
 _USUAL_ROWS = 512
 _TINY = 1e-12
-_MIDDLE = 128
-"""oneDNN's fast kernels take unsigned inputs, so this stands for 0."""
 
 
 def device_for(name: str | torch.device | None, precision: str) -> torch.device:
@@ -39,7 +37,7 @@ def device_for(name: str | torch.device | None, precision: str) -> torch.device:
 def speed_up(network: nn.Module, precision: str, device: torch.device) -> None:
     """For inference alone: the network's products no longer follow its weights, nor pass gradients.
 
-    Its next call shows each product the usual range of its inputs.
+    Its next call shows each product what its inputs are typically like.
     """
     if _has_kernels(device):
         for layer in _linear_layers(network):
@@ -63,42 +61,38 @@ class _Forward:
 
     def __init__(self, layer: Any, precision: str) -> None:
         self._layer, self._precision = layer, precision
-        self._ranges: Tensor | None = None
+        self._typical: Tensor | None = None
         self._product: _Product | None = None
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if self._product is None:
-            if self._ranges is None:
-                self._ranges = inputs.flatten(0, -2).abs().amax(0)
-            self._product = _PRODUCTS[self._precision](self._layer.weight, self._layer.bias, self._ranges)
+            if self._typical is None:
+                self._typical = inputs.flatten(0, -2).clone()
+            self._product = _PRODUCTS[self._precision](self._layer.weight, self._layer.bias, self._typical)
         return self._product(inputs)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_product": None}
 
 
-def _in_float32(weight: Tensor, bias: Tensor | None, _ranges: Tensor) -> _Product:
+def _in_float32(weight: Tensor, bias: Tensor | None, _typical: Tensor) -> _Product:
     packed, linear = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS), torch.ops.mkldnn._linear_pointwise
     return lambda inputs: linear.default(inputs, packed, bias, "none", [], "")
 
 
-def _in_int8(weight: Tensor, bias: Tensor | None, ranges: Tensor) -> _Product:
-    """Each token has a scale of its own, so a text's result owes nothing to the texts beside it.
-
-    A few of a transformer's inputs have far wider `ranges` than the rest, and would leave those few steps. Moving half
-    of that spread into the weights, as SmoothQuant does, cuts the error to a third.
-    """
-    shrink = (weight.abs().amax(0).clamp(_TINY) / ranges.clamp(ranges.median().clamp(_TINY))).sqrt()
-    grown = weight / shrink
-    steps = _steps(grown, _largest_weight())
-    multiply = _integer_product(grown.div_(steps).round_().to(torch.int8), steps[:, 0])
+def _in_int8(weight: Tensor, bias: Tensor | None, typical: Tensor) -> _Product:
+    """Each token has a scale of its own, so a text's result owes nothing to the texts beside it."""
+    shrink = _smoothing(weight, typical)
+    zero = _zero_point(typical * shrink)
+    multiply = _integer_product(weight / shrink, zero)
     offset = torch.zeros(len(weight)) if bias is None else bias
-    middle = torch.full_like(shrink, _MIDDLE + 0.5)  # The cast rounds down. A scalar would not be vectorised.
+    lift = torch.full_like(shrink, zero + 0.5)  # The cast rounds down. A scalar would not be vectorised.
 
     def product(inputs: Tensor) -> Tensor:
         shrunk = inputs * shrink
-        step = _steps(shrunk, 127)
-        torch.addcmul(middle, shrunk, step.reciprocal(), out=shrunk)
+        above, below = shrunk.amax(-1, keepdim=True).div_(255 - zero), shrunk.amin(-1, keepdim=True).div_(-zero)
+        step = torch.maximum(above, below).add_(_TINY)
+        torch.addcmul(lift, shrunk, step.reciprocal(), out=shrunk)
         # The direct cast is not vectorised, and takes four times as long.
         outputs = multiply(shrunk.to(torch.int16).to(torch.uint8))
         return torch.addcmul(offset, outputs, step, out=outputs)
@@ -106,24 +100,31 @@ def _in_int8(weight: Tensor, bias: Tensor | None, ranges: Tensor) -> _Product:
     return product
 
 
-def _steps(values: Tensor, largest: int) -> Tensor:
-    """What 1 stands for in each row."""
-    return torch.maximum(values.amax(-1, keepdim=True), values.amin(-1, keepdim=True).neg_()).add_(_TINY).div_(largest)
+def _smoothing(weight: Tensor, typical: Tensor) -> Tensor:
+    """A factor for each input. A few have far wider ranges than the rest, and would leave those few steps.
+
+    Moving half of that spread into the weights, as SmoothQuant does, cuts the error to a third.
+    """
+    ranges = typical.abs().amax(0).clamp(_TINY)
+    return (weight.abs().amax(0).clamp(_TINY) / ranges.clamp(ranges.median())).sqrt()
 
 
-def _integer_product(weight: Tensor, steps: Tensor) -> _Product:
-    packed = torch.ops.onednn.qlinear_prepack(weight, [_USUAL_ROWS, weight.shape[1]])
-    zeros, centring = torch.zeros(len(weight), dtype=torch.int64), -_MIDDLE * weight.sum(1) * steps
+def _zero_point(typical: Tensor) -> int:
+    """Which byte stands for 0. After a GELU, little lies below it."""
+    lowest, highest = typical.aminmax(dim=1)
+    return int((255 * lowest / (lowest - highest - _TINY)).median().round().clamp(8, 247))
+
+
+def _integer_product(weight: Tensor, zero: int) -> _Product:
+    """Of unsigned bytes: with signed ones, oneDNN falls back on a kernel that is thousands of times slower."""
+    # Without VNNI instructions, two neighbouring products are summed in 16 bits. So two weights of one sign share 127.
+    pairs = functional.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2)).unbind(2)
+    steps = torch.stack([*pairs, torch.add(*pairs)]).abs_().amax((0, 2)).add_(_TINY) / 127
+    rounded = (weight / steps[:, None]).round_().to(torch.int8)
+    packed = torch.ops.onednn.qlinear_prepack(rounded, [_USUAL_ROWS, weight.shape[1]])
+    zeros, centring = torch.zeros(len(weight), dtype=torch.int64), -zero * rounded.sum(1) * steps
     linear = torch.ops.onednn.qlinear_pointwise.default
     return lambda inputs: linear(inputs, 1.0, 0, packed, steps, zeros, centring, 1.0, 0, torch.float32, "none", [], "")
-
-
-@cache
-def _largest_weight() -> int:
-    """Without VNNI instructions, pairs of products are summed in 16 bits, which overflow unless weights have 7."""
-    multiply = _integer_product(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64))
-    is_exact = multiply(torch.full((64, 64), _MIDDLE + 127, dtype=torch.uint8)).eq(64 * 127 * 127).all()
-    return 127 if is_exact else 63
 
 
 _PRODUCTS = {"float32": _in_float32, "int8": _in_int8}

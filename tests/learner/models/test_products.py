@@ -13,6 +13,7 @@ from tests.tiny_encoder import write_tiny_encoder
 from tests.tiny_models import LINES, model_of, tiny_config, tiny_trainer
 
 TEXTS = [*LINES, "", "what a day " * 200]
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 pytestmark = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="these kernels are for x86"
@@ -48,15 +49,26 @@ def test_a_copy_of_a_model_gives_the_same_vectors(snapshot, precision):
     np.testing.assert_array_equal(copy.deepcopy(model).encode(TEXTS), model.encode(TEXTS))
 
 
-def test_int8_is_right_without_vnni_instructions_and_loading_bert_imports_no_transformers(snapshot, tmp_path):
+def test_int8_is_the_same_without_vnni_instructions_and_loading_bert_imports_no_transformers(snapshot, tmp_path):
     program = (
         "import sys, numpy, subtone; _, snapshot, out, *texts = sys.argv;"
         "numpy.save(out, subtone.load(snapshot, precision='int8').encode(texts));"
         "sys.exit('transformers' in sys.modules)"
     )
-    avx2 = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
-    subprocess.run([sys.executable, "-c", program, snapshot, tmp_path / "out.npy", *TEXTS], env=avx2, check=True)
-    assert (np.load(tmp_path / "out.npy") * load_snapshot(snapshot).encode(TEXTS)).sum(1).min() > 0.99
+    command = [sys.executable, "-c", program, snapshot, tmp_path / "out.npy", *TEXTS]
+    subprocess.run(command, env=os.environ | AVX2, check=True)
+    expected = load_snapshot(snapshot, precision="int8").encode(TEXTS)
+    assert (np.load(tmp_path / "out.npy") * expected).sum(1).min() > 0.999
+
+
+def test_the_largest_products_do_not_overflow_without_vnni_instructions():
+    program = (
+        "import torch; from subtone_learner.products import speed_up;"
+        "layer = torch.nn.Sequential(torch.nn.Linear(385, 64, bias=False)).requires_grad_(False);"
+        "layer[0].weight.fill_(1)[::2].neg_(); speed_up(layer, 'int8', torch.device('cpu'));"
+        "torch.testing.assert_close(layer(torch.ones(70, 385)).abs(), torch.full((70, 64), 385.0), rtol=0.01, atol=0)"
+    )
+    subprocess.run([sys.executable, "-c", program], env=os.environ | AVX2, check=True)
 
 
 def test_a_precision_that_cannot_be_had_is_refused(snapshot, tmp_path):
