@@ -2,8 +2,8 @@
 
     python -m benchmarks.quality DATA OUT [--only NAME...]
 
-DATA is the folder of public data sets. OUT keeps every run and score, and what is there is not made again. From nothing,
-it takes about three hours on two cores. Leave the machine alone for the first run, which is limited by the clock.
+DATA is the folder of public data sets. OUT keeps every run and score, and none is made twice. From nothing,
+this takes about three hours on two cores. Leave the machine alone for the first run, which is limited by the clock.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Hints: what the affect head learns beside the labels. They are a sentence's valence and its emotions.
 
-Unlike labels, hints count weak words and heed negation. `emotions.txt` is model-written, after Plutchik's eight emotions.
+Unlike labels, hints count weak words and heed negation. `emotions.txt` is model-written, for Plutchik's emotions.
 """
 
 import re
