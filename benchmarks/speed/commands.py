@@ -90,9 +90,9 @@ def commands(given: Inputs) -> Cases:
         f"generate`, {len(given.lines)} replies": [run, "--", *given.lines],
         f"evaluate`, {rows}": [_copy(run, given.folder / "by-command"), given.table],
         f"compare`, {rows}": [f"{run}@latest", f"{run}@0", given.table],
-        f"snapshots`, {scale} runs": given.runs[:],
-        f"report`, {scale} runs": [*given.runs, "--out", f"{out}.html"],
-        f"inspect`, {scale} films": given.films[:],
+        f"snapshots`, runs: {scale}": given.runs[:],
+        f"report`, runs: {scale}": [*given.runs, "--out", f"{out}.html"],
+        f"inspect`, films: {scale}": given.films[:],
     }
     return {f"`subtone {name}": partial(command, name.partition("`")[0], *each) for name, each in arguments.items()}
 
@@ -107,14 +107,14 @@ def calls(model: Model, given: Inputs) -> Cases:
         f"`reply`, {len(lines)} texts": partial(model.reply, lines),
         f"`reconstruct`, {len(lines)} texts": partial(model.reconstruct, lines),
         f"`sample`, {len(lines)} texts": partial(model.sample, len(lines), seed=0),
-        f"`sample` of a class, {scale} texts": partial(model.sample, scale, "negative", seed=0),
+        f"`sample` of a class, texts: {scale}": partial(model.sample, scale, "negative", seed=0),
         f"`embed` to CSV, {rows}": partial(subtone.embed, model, given.file, f"{out}.csv"),
         f"`Classifier`, {rows}": partial(subtone.Classifier, model, given.table),
         f"`evaluate`, quick, {rows}": partial(subtone.evaluate, fresh, given.table, quick=True),
         f"the same `evaluate` again, {rows}": partial(subtone.evaluate, fresh, given.table, quick=True),
         f"`compare` with TF-IDF, {rows}": partial(subtone.compare, run, "tfidf", given.table),
-        f"`snapshots`, {scale} runs": partial(subtone.snapshots, *given.runs),
-        f"`report`, {scale} runs": partial(subtone.report, *given.runs, out=f"{out}.html"),
+        f"`snapshots`, runs: {scale}": partial(subtone.snapshots, *given.runs),
+        f"`report`, runs: {scale}": partial(subtone.report, *given.runs, out=f"{out}.html"),
     }
 
 
