@@ -1,6 +1,6 @@
 """Subtone's objectives as plain PyTorch would train them: padded batches of pairs, stock modules and a full softmax.
 
-It needs nothing but torch, so that the GPU check can use it.
+The GPU check uses it too, so it imports only from the learner.
 """
 
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 from subtone_learner.blueprint import Vocabulary
 from subtone_learner.config import LearnerConfig, ModelConfig
 from subtone_learner.devices import has_bfloat16
+from subtone_learner.networks.softmax import ranks_of, zipf_scores
 from subtone_learner.sentences import NEUTRAL, Sentences
 
 PADDING = -100
@@ -57,6 +58,7 @@ class Seq2SeqMtl(nn.Module):
         self.to_query = nn.Linear(width, width, bias=False)
         self.combine = nn.Linear(2 * width, width)
         self.to_words = nn.Linear(width, vocabulary.size + 1)
+        self.to_words.bias.data = zipf_scores(vocabulary.size + 1)[ranks_of(vocabulary)] - zipf_scores(512).mean()
         self.head = nn.Sequential()
         for inputs, outputs in zip((width, *config.head_sizes), config.head_sizes, strict=False):
             self.head.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.head_dropout)])

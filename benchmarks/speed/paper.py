@@ -1,7 +1,7 @@
 """The `paper` preset's multitask model (H = 100, λ = 0.5, VQ-VAE off) against the same model in plain PyTorch.
 
-Both have the same tokenizer, pairs, Adam and peak learning rate. The peer takes padded batches of 64 and a full
-softmax, in bfloat16 where the CPU has it.
+Both have the same tokenizer, pairs, starting word frequencies, Adam and peak learning rate. The peer takes padded
+batches of 64 and a full softmax, in bfloat16 where the CPU has it.
 
 For the time to a loss, the peer trains from scratch for 60 s. Subtone then trains from scratch until its cross entropy
 per token of the next sentence is as low on the same held-out pairs, checked every five steps. Scoring is not timed.

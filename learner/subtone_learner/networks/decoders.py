@@ -94,6 +94,7 @@ class AttentionDecoder(Decoder[Encoded]):
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, word_width: int, drop_rate: float) -> None:
         width = encoder.final_width
         super().__init__(vocabulary, width)
+        self.softmax.start_from_zipfs_law()
         self.words = WordVectors(vocabulary, word_width)
         self.gru = RaggedGru(word_width, width, encoder.num_finals, drop_rate, bidirectional=False)
         self.to_query = RaggedLinear(width, encoder.state_width, bias=False)

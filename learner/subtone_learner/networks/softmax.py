@@ -18,17 +18,35 @@ _CUTOFFS = (512, 2048, 8192)
 _IGNORED = -100
 
 
+def ranks_of(vocabulary: Vocabulary) -> Indices:
+    """Each token id's place from the commonest down. The end of a sentence comes first."""
+    seen = np.array([vocabulary.boundary, *vocabulary.frequent])
+    return np.argsort(np.concatenate([seen, np.setdiff1d(np.arange(vocabulary.size), seen)]))
+
+
+def zipf_scores(count: int) -> Tensor:
+    """By rank, about the logarithm of a token's frequency in dialogue, up to a constant."""
+    return -1.2 * torch.arange(3.0, count + 3).log()
+
+
 class AdaptiveSoftmax(nn.Module):
     def __init__(self, width: int, vocabulary: Vocabulary) -> None:
         super().__init__()
-        seen = np.array([vocabulary.boundary, *vocabulary.frequent])
-        self._ranks = np.argsort(np.concatenate([seen, np.setdiff1d(np.arange(vocabulary.size), seen)]))
+        self._ranks = ranks_of(vocabulary)
         self._edges = [*(cutoff for cutoff in _CUTOFFS if cutoff < len(self._ranks)), len(self._ranks)]
         self.common = nn.Linear(width, self._edges[0] + len(self._edges) - 1)
         self.clusters = nn.ModuleList()
         for index, (start, end) in enumerate(pairwise(self._edges)):
             narrow = max(16, width >> (index + 1))
             self.clusters.append(nn.Sequential(nn.Linear(width, narrow, bias=False), nn.Linear(narrow, end - start)))
+
+    @torch.no_grad()
+    def start_from_zipfs_law(self) -> None:
+        """From even odds, a GRU first saturates its states to mimic word frequencies, and takes long to recover."""
+        common, *rare = zipf_scores(len(self._ranks)).tensor_split(self._edges[:-1])
+        self.common.bias.copy_(torch.cat([common, *(scores.logsumexp(0, True) for scores in rare)]) - common.mean())
+        for layers, scores in zip(self.clusters, rare, strict=True):
+            layers.get_parameter("1.bias").copy_(scores - scores.mean())
 
     def forward(self, states: Tensor, targets: Indices) -> Tensor:
         """(T,) negative log-probabilities of the target ids."""

@@ -12,7 +12,7 @@ from subtone_learner.networks.gru import RaggedGru
 from subtone_learner.networks.packing import Packing
 from subtone_learner.networks.prior import CodePrior
 from subtone_learner.networks.ragged import Layout, Tokens, Vectors
-from subtone_learner.networks.softmax import AdaptiveSoftmax
+from subtone_learner.networks.softmax import AdaptiveSoftmax, zipf_scores
 from subtone_learner.networks.transformer import Transformer
 
 CPU = torch.device("cpu")
@@ -101,6 +101,14 @@ def test_adaptive_softmax_is_a_distribution_and_its_loss_agrees():
     log_probabilities = softmax.log_probabilities(states)
     torch.testing.assert_close(log_probabilities.exp().sum(1), torch.ones(7))
     torch.testing.assert_close(softmax(states, targets), -log_probabilities[range(7), targets])
+
+
+def test_the_softmax_can_start_from_zipfs_law_over_the_words_by_frequency():
+    softmax = AdaptiveSoftmax(32, Vocabulary(9000, [8999, 5, 700], [], [], 0, 10))
+    softmax.start_from_zipfs_law()
+    found = softmax.log_probabilities(torch.zeros(1, 32))[0].sort(descending=True)
+    assert found.indices[:4].tolist() == [9000, 8999, 5, 700]
+    torch.testing.assert_close(found.values, zipf_scores(9001).log_softmax(0))
 
 
 def test_a_causal_transformer_sees_neither_later_tokens_nor_other_sentences():
