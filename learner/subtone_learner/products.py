@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from subtone_learner.devices import choose_device
+from subtone_learner.devices import choose_device, has_onednn
 from subtone_learner.errors import InputError
 from subtone_learner.networks.bert import Projections
 
@@ -29,7 +29,7 @@ def device_for(name: str | torch.device | None, precision: str) -> torch.device:
     if precision == "float32":
         return choose_device(name)
     device = choose_device("cpu" if name in (None, "auto") else name)
-    if not _has_kernels(device):
+    if not has_onednn(device):
         raise InputError(f"int8 needs an x86 CPU with AVX2, which device {device} is not: use float32")
     return device
 
@@ -39,7 +39,7 @@ def speed_up(network: nn.Module, precision: str, device: torch.device) -> None:
 
     Its next call shows each product what its inputs are typically like.
     """
-    if _has_kernels(device):
+    if has_onednn(device):
         for layer in _linear_layers(network):
             layer.forward = _Forward(layer, precision)
         # Having freed a block this large, glibc keeps a batch's memory for the next one, sparing a fault for each page.
@@ -49,11 +49,6 @@ def speed_up(network: nn.Module, precision: str, device: torch.device) -> None:
 def _linear_layers(network: nn.Module) -> Iterator[nn.Module]:
     for layer in network.children():
         yield from [layer] if type(layer) in (nn.Linear, Projections) else _linear_layers(layer)
-
-
-def _has_kernels(device: torch.device) -> bool:
-    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
 
 
 class _Forward:
