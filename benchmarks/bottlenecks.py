@@ -2,7 +2,7 @@
 
     python benchmarks/bottlenecks.py DATA --work FOLDER
 
-The default VQ-VAE learns from a table's training texts, without their labels, on the states of the frozen pretrained
+A VQ-VAE of four codes learns from a table's training texts, without their labels, on the states of the frozen pretrained
 encoder. Logistic regression then learns from its latents. The encoder reads each text's first 24 tokens, and TF-IDF all
 of it. FOLDER keeps the states and each finished run, so the same command goes on where it stopped.
 """
@@ -21,7 +21,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from subtone_learner.blueprint import BLUEPRINT_FILE, ENCODER_FOLDER, Blueprint
-from subtone_learner.config import LearnerConfig, ModelConfig
+from subtone_learner.config import LearnerConfig, ModelConfig, VqVaeConfig
 from subtone_learner.devices import has_bfloat16
 from subtone_learner.manifest import Manifest
 from subtone_learner.meter import code_statistics
@@ -44,7 +44,7 @@ NUM_TRAIN, NUM_VALIDATION, NUM_TEST = 3900, 1000, 2000
 PERCENTS = (5, 20, 50, 100)
 NUM_STEPS, BATCH_TEXTS = 500, 48
 CPU = torch.device("cpu")
-CONFIG = LearnerConfig(model=ModelConfig(max_tokens=24))
+CONFIG = LearnerConfig(ModelConfig(max_tokens=24), VqVaeConfig(num_codebooks=4))
 
 
 def settings(kind: str, dropconnect: float = 0.0, adaptive_gradients: bool = False, **others: Any) -> dict[str, Any]:

@@ -59,7 +59,9 @@ class Study:
         if not run.exists():
             shutil.copytree(self._out / "default", run)
         if subtone.load(f"{run}@latest").step < steps:
-            python("subtone", "run", self._data / "corpus", "--out", run, "--steps", steps, "--serial")
+            # The VQ-VAE sends no gradient to the embedding, so it rests to save time.
+            options = ["--steps", steps, "--serial", "--set", "train.vq_weight=0"]
+            python("subtone", "run", self._data / "corpus", "--out", run, *options)
         return scores.of_snapshot(f"{run}@latest")
 
     def peer(self, method: str) -> Encode:

@@ -33,9 +33,9 @@ def pairs(data: Path, count: int) -> list[tuple[str, str]]:
     return [(each.previous, each.text) for each in islice(found, count)]
 
 
-def frozen_run(folder: Path, *sources: Path) -> tuple[RunConfig, RunFolder]:
-    """The default settings, and the lexicon, tokenizer and starting weights that a run on these sources would fix."""
-    config, run = build_config({"stream.sources": list(map(str, sources))}, None), RunFolder(folder)
+def frozen_run(folder: Path, *sources: Path, preset: str = "adapt") -> tuple[RunConfig, RunFolder]:
+    """The preset's settings, and the lexicon, tokenizer and starting weights that a run on these sources would fix."""
+    config, run = build_config({"preset": preset, "stream.sources": list(map(str, sources))}), RunFolder(folder)
     run.path.mkdir(exist_ok=True)
     freeze(config, run, print)
     return config, run

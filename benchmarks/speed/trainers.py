@@ -12,7 +12,6 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.speed import text
 from benchmarks.speed.rows import Row, race
 from benchmarks.stepping import stepper
-from subtone_cluster.freezing import freeze
 from subtone_cluster.run_folder import RunFolder
 from subtone_cluster.settings import build_config
 from subtone_learner.blueprint import BLUEPRINT_FILE, TOKENIZER_FILE, Blueprint, Vocabulary
@@ -42,9 +41,7 @@ class Workload:
 
     @classmethod
     def prepare(cls, preset: str, data: Path, folder: Path) -> Self:
-        config = build_config({"preset": preset, "stream.sources": [str(data / "corpus")]})
-        run = RunFolder(folder)
-        freeze(config, run, print)
+        config, run = text.frozen_run(folder, data / "corpus", preset=preset)
         passages, count = [], 0
         for passage in text.passages(data):
             passages.append(passage)

@@ -16,7 +16,8 @@ import torch
 
 from subtone_learner.errors import InputError, RunError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 is the same, but for state that it lacks and that `Trainer.restore` starts afresh."""
 MANIFEST = "manifest.json"
 TREE = "state.json"
 TENSORS = "tensors.safetensors"

@@ -166,7 +166,7 @@ class Trainer:
         self._optimiser.restore(still_valid(state["optimiser"]))
         self._steering.restore(state["steering"])
         self.buffer.restore(state["buffer"])
-        # 0.1.0 stored neither of these.
+        # Format 1 has neither of these.
         self._limit.restore(state.get("batch_limit", {}))
         memory = self.networks.vqvae.neighbourhoods
         memory.recent = state.get("recent_vectors", memory.recent[:0]).to(self.device, copy=True)

@@ -70,8 +70,8 @@ def test_any_damage_is_noticed(folder, name, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "manifest.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+    (folder / "manifest.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
         read_checkpoint(folder)
 
 

@@ -1,6 +1,6 @@
 """Run folders that earlier releases wrote must open, answer queries and resume.
 
-To add this release's, once: python -m tests.released.test_released_runs 0.1.0
+To add this release's, once: python -m tests.released.test_released_runs VERSION
 """
 
 import json
@@ -67,7 +67,7 @@ def write_archive(version):
         write_tiny_encoder(folder / "encoder", hidden_size=8, intermediate_size=8)
         own = {
             "paper": ["model.hidden_size=4", "model.num_layers=1", "model.vocabulary_size=256"],
-            "adapt": [f"model.encoder={folder / 'encoder'}", "model.decoder_width=16"],
+            "adapt": [f"model.encoder={folder / 'encoder'}", "model.decoder_width=16", "lexicon.keep_default=true"],
         }
         for preset, settings in own.items():
             train(folder, preset, 40, f"lexicon.files={folder / 'words.txt'}", *shared, *settings)
