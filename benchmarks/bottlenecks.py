@@ -2,7 +2,7 @@
 
     python benchmarks/bottlenecks.py DATA --work FOLDER
 
-A VQ-VAE of four codes learns from a table's training texts, without their labels, on the states of the frozen pretrained
+A 4-code VQ-VAE learns from a table's training texts, without their labels, on the states of the frozen pretrained
 encoder. Logistic regression then learns from its latents. The encoder reads each text's first 24 tokens, and TF-IDF all
 of it. FOLDER keeps the states and each finished run, so the same command goes on where it stopped.
 """
@@ -120,8 +120,8 @@ def train_vqvae(topics: Topics, variant: dict[str, Any], seed: int) -> VqVae:
     for step in range(NUM_STEPS):
         rows = random.choice(NUM_TRAIN, BATCH_TEXTS, replace=False)
         with autocast():
-            batch = topics.tokens.select(rows), topics.encoded.select(rows)
-            losses = networks.vqvae.losses(*batch, unlabelled, unlabelled[:0], CONFIG.train)
+            tokens, encoded = topics.tokens.select(rows), topics.encoded.select(rows)
+            losses = networks.vqvae.losses(tokens, encoded, encoded.pooled, unlabelled, unlabelled[:0], CONFIG.train)
         optimiser.step(losses["vq_loss"], steering.learning_rate_at(step), CONFIG.train)
     return networks.vqvae.eval()
 

@@ -24,7 +24,7 @@ from benchmarks.quality import codes, scores
 from subtone_learner.config import ModelConfig
 from subtone_workers.evaluate.features import Encode
 
-MINUTES, CODE_STEPS = 15, 1000
+MINUTES, CODE_STEPS = 15, 700
 LARGER = "sentence-transformers/all-mpnet-base-v2"
 
 

@@ -22,6 +22,8 @@ class MultitaskLosses:
     """The cosine distance of the pooled vectors from the starting encoder's."""
     context_terms: list[SentenceLosses]
     """L1's terms, pair by pair."""
+    meanings: Tensor
+    """(n, pooled_width): the starting encoder's pooled vectors, or this one's where there is no anchor."""
 
     def joint(self, lambda_: float) -> Tensor:
         """J = λ·L1 + (1−λ)·L2."""
@@ -38,17 +40,17 @@ def multitask_losses(
 ) -> MultitaskLosses:
     """A task to which `lambda_` gives no weight is not computed, and its loss is 0."""
     context = affect = anchor = encoded.finals.new_zeros(())
-    terms = []
+    terms, meanings = [], encoded.pooled.detach()
     if len(examples.firsts) and lambda_ != 0:
         terms = [term(encoded, examples.tokens, examples.firsts) for term in networks.context.values()]
         context = context_loss(terms, examples.tokens.layout.put(examples.weights[examples.firsts]))
     if start is not None:
         with torch.no_grad():
-            at_start = start(examples.inputs).pooled
-        anchor = 1 - (encoded.pooled * at_start).sum(1).mean()
+            meanings = start(examples.inputs).pooled
+        anchor = 1 - (encoded.pooled * meanings).sum(1).mean()
     if lambda_ != 1:
         affect = networks.affect.loss(encoded, examples, networks.encoder, config)
-    return MultitaskLosses(context, affect, anchor, terms)
+    return MultitaskLosses(context, affect, anchor, terms, meanings)
 
 
 def context_loss(terms: list[SentenceLosses], weights: Tensor | float = 1.0) -> Tensor:

@@ -198,7 +198,7 @@ class Trainer:
         with torch.autocast(self.device.type, torch.bfloat16, self._in_bfloat16), graphs:
             encoded = self.networks.encoder(examples.inputs)
             losses = multitask_losses(self.networks, encoded, examples, self._start, config, lambda_)
-            values = self._vq_losses(examples, encoded, rng) if config.vq_weight else {}
+            values = self._vq_losses(examples, encoded, losses.meanings, rng) if config.vq_weight else {}
         if balancing and (measured := balancing_lambda(losses, self.networks.encoder)):
             self._steering.balance(measured, self.step)
         joint = losses.joint(self.current_lambda)
@@ -207,16 +207,19 @@ class Trainer:
             (share * total).backward()
         return _Result(examples, losses, values | {"loss": joint}, total.detach())
 
-    def _vq_losses(self, examples: Examples, encoded: Encoded, rng: np.random.Generator) -> dict[str, Tensor]:
+    def _vq_losses(
+        self, examples: Examples, encoded: Encoded, meanings: Tensor, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
         config, tokens, labels, classes = self._steering.config, examples.tokens, examples.labels, examples.labels[:0]
         # The states of sentences with a hidden word would take codes that no real text ever gets.
         if self._manifest.vqvae.reads == "encoder" and len(whole := examples.whole):
             tokens, encoded, labels = tokens.select(whole), encoded.select(whole), labels[whole]
+            meanings = tokens.layout.take(meanings, whole)
         if self._labelled is not None:
             labelled, classes = self._labelled.draw(config.labelled_batch, rng)
             with torch.no_grad():
                 tokens, encoded = tokens.join(labelled), encoded.join(self.networks.encoder(labelled))
-        return self.networks.vqvae.losses(tokens, encoded, labels, classes, config)
+        return self.networks.vqvae.losses(tokens, encoded, meanings, labels, classes, config)
 
     @torch.no_grad()
     def _record(self, batch: Batch, result: _Result, gradient_norm: Tensor) -> None:

@@ -86,9 +86,9 @@ class VqVae(nn.Module):
         return Vectors(self.bottleneck.latents_of(codes.values), codes.layout)
 
     def losses(
-        self, tokens: Tokens, encoded: Encoded, labels: Indices, classes: Indices, config: TrainConfig
+        self, tokens: Tokens, encoded: Encoded, meanings: Tensor, labels: Indices, classes: Indices, config: TrainConfig
     ) -> dict[str, Tensor]:
-        """The first sentences are the stream's, with the lexicon's `labels`. The rest have a table's `classes`."""
+        """The first sentences are the stream's, with `meanings` and `labels`. The rest have a table's `classes`."""
         coded = self.encode(tokens, encoded, config.commitment)
         named = tokens.layout.put(np.concatenate([labels + 2, classes + 1 + self.conditions.num_embeddings]))
         conditions = self._condition_vectors(named * (torch.rand(len(named), device=named.device) < _CONDITIONED_SHARE))
@@ -97,7 +97,8 @@ class VqVae(nn.Module):
         with in_float32(tokens.layout.device):
             latents = coded.latents.mean()
             if self.to_pooled is not None:
-                similarity = functional.cosine_similarity(self.to_pooled(latents), self.neighbourhoods(encoded.pooled))
+                given_back = self.to_pooled(latents[: len(labels)])
+                similarity = functional.cosine_similarity(given_back, self.neighbourhoods(meanings))
                 # Only a map that keeps angles makes latents near exactly where their meanings are.
                 error = 1 - similarity.mean() + _DISTORTION_WEIGHT * distortion(self.to_pooled.weight)
                 losses["vq_loss"] += self.config.vector_weight * error

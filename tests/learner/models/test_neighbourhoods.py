@@ -2,7 +2,7 @@ import torch
 from torch.nn import functional
 
 from subtone_learner.networks.neighbourhoods import Neighbourhoods, distortion
-from tests.tiny_models import tiny_config, tiny_trainer
+from tests.tiny_models import LINES, tiny_config, tiny_trainer
 
 
 def test_a_neighbourhood_is_nearer_to_its_topic_than_the_text_is():
@@ -37,3 +37,9 @@ def test_no_snapshot_holds_the_remembered_vectors(tmp_path, tiny_encoder):
     remembered = trainer.state()["recent_vectors"]
     trainer.snapshot()(tmp_path / "snapshot")
     assert remembered[0].numpy().tobytes() not in (tmp_path / "snapshot" / "model.safetensors").read_bytes()
+
+
+def test_neighbours_are_found_by_the_starting_encoder_however_the_trained_one_moves(tmp_path, tiny_encoder):
+    config = tiny_config(tiny_encoder, train={"hidden_share": 0.0, "pretrained_rate_share": 1.0})
+    remembered = tiny_trainer(tmp_path, config, texts=LINES[:1] * 50, steps=8).state()["recent_vectors"]
+    torch.testing.assert_close(remembered[-1], remembered[0], atol=1e-4, rtol=0)
