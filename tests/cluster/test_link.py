@@ -75,6 +75,7 @@ def link(monkeypatch):
     buffer = SimpleNamespace(
         insert=lambda sentences, arrived_at: link.numbers.append(int(sentences.tokens[0])),
         wants_text=lambda: link.hungry,
+        num_targets=5,
     )
     link.intake = Intake(buffer, ("positive", "negative"))
 
