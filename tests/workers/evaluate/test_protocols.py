@@ -9,9 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from subtone_workers.evaluate.baselines import count_words
-from subtone_workers.evaluate.classifiers import CLASSIFIERS, nearest, seeded_kmeans
+from subtone_workers.evaluate.classifiers import CLASSIFIERS, fit_linear, nearest, seeded_kmeans
 from subtone_workers.evaluate.features import Embedded, fit_scaler
 from subtone_workers.evaluate.neural_rater import windows
 from subtone_workers.evaluate.overlap import count_seen, fingerprints
@@ -154,3 +155,12 @@ def test_a_test_text_is_seen_whatever_its_spacing_if_all_its_sentences_are(tmp_p
     ]
     stream = fingerprints(["That wasn't fun.", "Go home.", "We are all done here.", rows[0]["text"]])
     assert count_seen(tasks_of(tmp_path / "t.csv", rows)[0], stream) == {"test_texts": 4, "seen": 2, "seen_long": 1}
+
+
+def test_a_fit_has_one_thread_and_gives_the_others_back(monkeypatch):
+    during, fit = [], LogisticRegression.fit
+    monkeypatch.setattr(LogisticRegression, "fit", lambda *a, **k: during.extend(threadpool_info()) or fit(*a, **k))
+    with threadpool_limits(2):
+        fit_linear(Embedded(np.eye(2), np.ones(2, int)), np.arange(2), 2)
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {2}
+    assert {pool["num_threads"] for pool in during if pool["user_api"] == "blas"} == {1}

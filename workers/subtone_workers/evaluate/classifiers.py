@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.extmath import safe_sparse_dot
+from threadpoolctl import ThreadpoolController
 
 from subtone_workers.evaluate.features import Embedded, Floats, Vectors
 from subtone_workers.evaluate.folds import Indices, fixed_random
@@ -25,6 +26,8 @@ FitClassifier = Callable[[Embedded, Indices, int], Predict]
 
 NUM_NEIGHBOURS = 20
 NEURAL_UPDATES = 300
+
+_THREAD_POOLS = ThreadpoolController()
 
 
 def fit_linear(train: Embedded, labels: Indices, num_classes: int) -> Predict:
@@ -42,7 +45,11 @@ def fit_neural(train: Embedded, labels: Indices, num_classes: int) -> Predict:
 
 
 def _fit_pooled(estimator: Any, train: Embedded, labels: Indices, num_classes: int) -> Predict:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The iteration limits are deliberate.
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # The iteration limits are deliberate.
+        # A fit alternates between numpy's BLAS and SciPy's, whose idle threads spin on each other's cores.
+        _THREAD_POOLS.limit(limits=1),
+    ):
         estimator.fit(train.pooled(), labels, sample_weight=compute_sample_weight("balanced", labels))
 
     def predict(items: Embedded) -> Floats:
