@@ -122,6 +122,7 @@ def train_vqvae(topics: Topics, variant: dict[str, Any], seed: int) -> VqVae:
         with autocast():
             tokens, encoded = topics.tokens.select(rows), topics.encoded.select(rows)
             losses = networks.vqvae.losses(tokens, encoded, encoded.pooled, unlabelled, unlabelled[:0], CONFIG.train)
+        losses["vq_loss"].backward()
         optimiser.step(losses["vq_loss"], steering.learning_rate_at(step), CONFIG.train)
     return networks.vqvae.eval()
 
