@@ -16,6 +16,7 @@ from subtone_learner.blueprint import Vocabulary
 from subtone_learner.config import LearnerConfig, ModelConfig
 from subtone_learner.devices import has_bfloat16
 from subtone_learner.networks.softmax import ranks_of, zipf_scores
+from subtone_learner.optimiser import BETAS
 from subtone_learner.sentences import NEUTRAL, Sentences
 
 PADDING = -100
@@ -107,14 +108,20 @@ class NextSentenceRanker(nn.Module):
 
 
 class PlainTrainer:
-    """Fused Adam on shuffled batches, in bfloat16 where the hardware has it."""
+    """Fused Adam with the config's rates, on shuffled batches, in bfloat16 where the hardware has it."""
 
     def __init__(
         self, model: nn.Module, pairs: list[Pair], batch_size: int, config: LearnerConfig, device: torch.device
     ) -> None:
         self.model, self._device, self._max_norm = model.to(device), device, config.train.max_gradient_norm
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self._adam = torch.optim.Adam(self._weights, config.train.learning_rate, (0.9, 0.98), fused=True)
+        words = {layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding)}
+        rate, betas = config.train.learning_rate, (config.train.momentum, BETAS[1])
+        groups = [
+            {"params": [weight for weight in self._weights if (weight in words) == is_words], "lr": rate * factor}
+            for is_words, factor in ((False, 1), (True, config.train.word_rate_factor))
+        ]
+        self._adam = torch.optim.Adam(groups, betas=betas, fused=True)
         self._batches = _shuffled(pairs, batch_size)
 
     def step(self) -> int:

@@ -120,6 +120,10 @@ class TrainConfig:
     """Adam's peak rate for weights that start from scratch (steerable)."""
     pretrained_rate_share: float = 0.05
     """A pretrained encoder's learning rate, as a share of `learning_rate`."""
+    word_rate_factor: float = 1.0
+    """How many times `learning_rate` the multitask model's own word vectors get. Most are seen rarely, so they lag."""
+    momentum: float = 0.9
+    """Adam's first beta for the multitask model."""
     warmup_steps: int = 30
     """The learning rate rises to its peak over this many steps."""
     steady_steps: int = 1000
@@ -162,10 +166,11 @@ class TrainConfig:
             raise InputError(f"train.lambda_schedule: {error}") from None
         _require_range("train", self, 0, 1, "learning_rate", "pretrained_rate_share")
         _require_range("train", self, 0, 0.9, "hidden_share")
+        _require_range("train", self, 0, 0.999, "momentum")
         _require_range("train", self, 1, math.inf, "steady_steps", "labelled_batch")
         _require_range("train", self, 16, math.inf, "batch_tokens")
         _require_range("train", self, 0.001, math.inf, "max_gradient_norm")
-        _require_range("train", self, 0, math.inf, "warmup_steps", "average_steps", "commitment")
+        _require_range("train", self, 0, math.inf, "warmup_steps", "average_steps", "commitment", "word_rate_factor")
         _require_range("train", self, 0, math.inf, "feature_weight", "anchor_weight", "vq_weight", "labelled_weight")
         if self.device not in ("auto", "cpu", "cuda") and not (
             self.device.startswith("cuda:") and self.device.removeprefix("cuda:").isdecimal()
@@ -197,7 +202,11 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "lexicon": {"hints": False},
         "vqvae": {"num_codebooks": 4, "reads": "tokens", "vector_weight": 0.0},
         "train": {
-            "batch_tokens": 2048,
+            "learning_rate": 5e-3,
+            "word_rate_factor": 20.0,
+            "momentum": 0.7,
+            "warmup_steps": 5,
+            "batch_tokens": 3072,
             "balance_classes": False,
             "feature_weight": 0.0,
             "hidden_share": 0.0,

@@ -94,6 +94,11 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
     return values * kept.to(values.dtype).div_(1 - rate)
 
 
+class Dropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p, self.training)
+
+
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
     """A copy that does not make the host wait for the GPU's queue."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))

@@ -8,19 +8,22 @@ from torch import Tensor
 from subtone_learner.config import TrainConfig
 from subtone_learner.networks.networks import Networks
 
+BETAS = (0.9, 0.98)
+
 
 class Optimiser:
     def __init__(self, networks: Networks, has_pretrained_encoder: bool) -> None:
         self.weights = {name: weight for name, weight in networks.named_parameters() if weight.requires_grad}
-        self._has_pretrained_encoder = has_pretrained_encoder
-        self._multitask = self._adam(("encoder.",), ("context.", "affect."))
-        self._vqvae = self._adam(("vqvae.",))
+        groups: dict[str, list[Tensor]] = {"pretrained": [], "words": [], "others": [], "vqvae": []}
+        for name, weight in self.weights.items():
+            groups[_group_of(name, has_pretrained_encoder)].append(weight)
+        self._vqvae, self._multitask = _adam(groups.pop("vqvae")), _adam(*groups.values())
 
     def step(self, loss: Tensor, learning_rate: float, config: TrainConfig) -> tuple[Tensor, Tensor]:
         """Applies the gradients of `loss`. Gives whether that was withheld, and the multitask model's gradient norm."""
-        encoder, heads = self._multitask.param_groups
-        encoder["lr"] = learning_rate * (config.pretrained_rate_share if self._has_pretrained_encoder else 1)
-        heads["lr"] = learning_rate
+        factors = config.pretrained_rate_share, config.word_rate_factor, 1
+        for group, factor in zip(self._multitask.param_groups, factors, strict=True):
+            group.update(lr=learning_rate * factor, betas=(config.momentum, BETAS[1]))
         # Adam undoes any factor on a loss that shares no weight with another, so the weight scales the update.
         self._vqvae.param_groups[0]["lr"] = learning_rate * config.vq_weight
 
@@ -50,9 +53,17 @@ class Optimiser:
             adam, weight = self._vqvae if name.startswith("vqvae.") else self._multitask, self.weights[name]
             adam.state[weight] = {key: values.to(weight.device, copy=True) for key, values in moments.items()}
 
-    def _adam(self, *groups: tuple[str, ...]) -> Any:
-        by_group = [[weight for name, weight in self.weights.items() if name.startswith(group)] for group in groups]
-        return torch.optim.Adam([{"params": weights} for weights in by_group], betas=(0.9, 0.98), fused=True)
+
+def _group_of(name: str, has_pretrained_encoder: bool) -> str:
+    if name.startswith("vqvae."):
+        return "vqvae"
+    if has_pretrained_encoder and name.startswith("encoder."):
+        return "pretrained"
+    return "words" if name.endswith(".words.weight") else "others"
+
+
+def _adam(*groups: list[Tensor]) -> Any:
+    return torch.optim.Adam([{"params": weights} for weights in groups], betas=BETAS, fused=True)
 
 
 def _gradient_norm(adam: torch.optim.Adam, device: torch.device) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from subtone_learner.config import TrainConfig
-from subtone_learner.devices import in_float32
+from subtone_learner.devices import Dropout, in_float32
 from subtone_learner.examples import Examples
 from subtone_learner.manifest import Manifest
 from subtone_learner.networks.encoder import Encoded, Encoder
@@ -33,7 +33,7 @@ class AffectHead(nn.Module):
         self._input_scale = math.sqrt(encoder.final_width)
         self.hidden = nn.Sequential()
         for inputs, outputs in pairwise((encoder.final_width, *config.head_sizes)):
-            self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.head_dropout)])
+            self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(), Dropout(config.head_dropout)])
         self.to_classes = nn.Linear(config.head_sizes[-1], num_categories + config.neutral_class)
         self.to_grades = nn.Linear(config.head_sizes[-1], manifest.num_targets)
         self._grade_scales = np.ones(manifest.num_targets, np.float32)
@@ -64,14 +64,15 @@ class AffectHead(nn.Module):
         if config.balance_classes:
             weights = weights / np.bincount(classes, weights).clip(1e-9)[classes]
         weights = (weights / max(weights.sum(), 1e-9)).astype(np.float32)
+        rows = np.flatnonzero(weights)  # Where `neutral` is no class, most sentences count for nothing.
         with in_float32(encoded.finals.device):
-            hidden = self(encoded)
-            losses = functional.cross_entropy(self.to_classes(hidden), put(classes), reduction="none")
+            hidden = self.hidden(examples.tokens.layout.take(encoded.top, rows) * self._input_scale)
+            losses = functional.cross_entropy(self.to_classes(hidden), put(classes[rows]), reduction="none")
             if config.feature_weight:
-                grade_errors = self.to_grades(hidden) - put(examples.targets.clip(max=1) * self._grade_scales)
-                meaning_errors = self.to_meaning(hidden) - _meaning_of(examples.lexicon_words, encoder)
+                grade_errors = self.to_grades(hidden) - put(examples.targets[rows].clip(max=1) * self._grade_scales)
+                meaning_errors = self.to_meaning(hidden) - _meaning_of(examples.lexicon_words.select(rows), encoder)
                 losses = losses + config.feature_weight * torch.cat([grade_errors, meaning_errors], 1).square().sum(1)
-            return losses @ put(weights)
+            return losses @ put(weights[rows])
 
     def as_dense_layers(self) -> nn.Sequential:
         """Plain Linear and ReLU layers that take a transformer's pooled vector to what `embed` normalises.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 from subtone_learner.blueprint import Vocabulary
@@ -52,7 +53,7 @@ class RaggedGru(nn.Module):
         run = self.run_by_hand if layout.device.type == "cpu" else self.run_with_torch
         states, finals = run(inputs.values, initial.float().contiguous(), order, layout)
         by_layer = finals.transpose(0, 1).reshape(len(layout), gru.num_layers, -1)
-        return Vectors(layout.take(states, order.places), layout), by_layer
+        return Vectors(layout.take_distinct(states, order.places), layout), by_layer
 
     def run_with_torch(self, x: Tensor, initial: Tensor, order: ByTime, layout: Layout) -> tuple[Tensor, Tensor]:
         packed = PackedSequence(layout.take(x, order.tokens).float(), torch.from_numpy(order.sizes))
@@ -68,7 +69,7 @@ class RaggedGru(nn.Module):
         def mirror_second(first: Tensor, *second: Tensor) -> list[Tensor]:
             return [first, *(_Mirror.apply(values, mirrored) for values in second)]  # type: ignore[no-untyped-call]
 
-        x = layout.take(x, np.concatenate([order.tokens, 0 * spare])).to(dtype)
+        x = functional.pad(layout.take_distinct(x.to(dtype), order.tokens), (0, 0, 0, len(spare)))
         weights: list[Any] = self.gru.all_weights
         finals = []
         for first in range(0, len(weights), count):

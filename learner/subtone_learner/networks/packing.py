@@ -44,7 +44,7 @@ class Packing:
 
     def gather(self, rows: Tensor, layout: Layout) -> Tensor:
         """The inverse of `spread`."""
-        return layout.take(rows.flatten(0, 1), self._places(layout))
+        return layout.take_distinct(rows.flatten(0, 1), self._places(layout))
 
     def mask(self, queries: Layout, keys: Layout, causal: bool = False) -> Tensor:
         """(num_rows, 1, row_length, row_length), to add to attention scores: a token sees only its own sentence."""

@@ -51,6 +51,11 @@ class Layout:
     def take(self, values: Tensor, indices: Indices) -> Tensor:
         return values.index_select(0, self.put(indices))
 
+    def take_distinct(self, values: Tensor, indices: Indices) -> Tensor:
+        """`take` of rows that are each named once at most, whose gradient needs no slow scattered sum."""
+        taken: Tensor = _TakeDistinct.apply(values, self.put(indices))  # type: ignore[no-untyped-call]
+        return taken
+
     def sum(self, values: Tensor) -> Tensor:
         """(T, ...) to (n, ...), in float32."""
         values = values.float()
@@ -71,6 +76,18 @@ class Layout:
             size = max(1, int(fits.sum()))
             yield order[:size]
             order = order[size:]
+
+
+class _TakeDistinct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, indices: Tensor) -> Tensor:
+        ctx.save_for_backward(indices)
+        ctx.shape = values.shape
+        return values.index_select(0, indices)
+
+    @staticmethod
+    def backward(ctx: Any, gradients: Tensor) -> tuple[Tensor, None]:
+        return gradients.new_zeros(ctx.shape).index_copy_(0, *ctx.saved_tensors, gradients), None
 
 
 @dataclass(frozen=True)

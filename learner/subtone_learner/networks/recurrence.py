@@ -86,8 +86,9 @@ class Recurrence(torch.autograd.Function):
         inputs, gates, new, recurrent_new, history, input_weight, state_weight = ctx.saved_tensors
         steps, num_sentences = ctx.steps, ctx.steps[0].size
         num_tokens = steps[-1].start + steps[-1].size
-        spare = history[:, num_sentences + num_tokens :]
-        previous = torch.cat([*(history.narrow(1, step.previous, step.size) for step in steps), spare], 1)
+        shifts = np.repeat([step.previous - step.start for step in steps], [step.size for step in steps])
+        rows = np.arange(inputs.shape[1]) + np.pad(shifts, (0, inputs.shape[1] - num_tokens))
+        previous = history.index_select(1, torch.from_numpy(rows))
 
         # How each state depends on its gates' pre-activations, for all time steps at once.
         reset, update, _ = gates.chunk(3, 2)

@@ -15,7 +15,6 @@ from subtone_learner.devices import round_up, to_device
 from subtone_learner.networks.ragged import Indices
 
 _CUTOFFS = (512, 2048, 8192)
-_IGNORED = -100
 
 
 def ranks_of(vocabulary: Vocabulary) -> Indices:
@@ -53,13 +52,14 @@ class AdaptiveSoftmax(nn.Module):
         ranks = self._ranks[targets]
         clusters = np.searchsorted(self._edges, ranks, side="right")
         in_common = np.where(clusters == 0, ranks, self._edges[0] + clusters - 1)
-        losses = _losses(self.common, states, np.arange(len(ranks)), in_common, 64)
-        for index, layer in enumerate(self.clusters):
-            rows = np.flatnonzero(clusters == index + 1)
-            if len(rows):
-                within = _losses(layer, states, rows, ranks[rows] - self._edges[index], 16)
-                losses = losses.index_add(0, to_device(rows, states.device), within)
-        return losses
+        losses = _losses(self.common, states, in_common, 64)
+        rows = [np.flatnonzero(clusters == index + 1) for index in range(len(self.clusters))]
+        if not any(map(len, rows)):
+            return losses
+        rare = to_device(np.concatenate(rows), states.device)
+        parts = zip(self.clusters, states.index_select(0, rare).split(list(map(len, rows))), rows, self._edges)
+        within = [_losses(layer, part, ranks[each] - edge, 16) for layer, part, each, edge in parts if len(each)]
+        return losses.index_add(0, rare, torch.cat(within))
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         """(T, vocabulary size + 1), by token id."""
@@ -69,9 +69,8 @@ class AdaptiveSoftmax(nn.Module):
         return torch.cat([words, *rare], 1)[:, to_device(self._ranks, states.device)]
 
 
-def _losses(layer: nn.Module, states: Tensor, rows: Indices, targets: Indices, multiple: int) -> Tensor:
-    padded = np.full((2, round_up(len(rows), multiple)), [[0], [_IGNORED]])
-    padded[:, : len(rows)] = rows, targets
-    on_device = to_device(padded, states.device)
-    logits = layer(states.index_select(0, on_device[0]))
-    return functional.cross_entropy(logits, on_device[1], reduction="none", ignore_index=_IGNORED)[: len(rows)]
+def _losses(layer: nn.Module, states: Tensor, targets: Indices, multiple: int) -> Tensor:
+    spare = round_up(len(targets), multiple) - len(targets)
+    logits = layer(functional.pad(states, (0, 0, 0, spare)))
+    padded = to_device(np.concatenate([targets, np.zeros(spare, np.int64)]), states.device)
+    return functional.cross_entropy(logits, padded, reduction="none")[: len(targets)]
