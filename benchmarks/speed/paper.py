@@ -1,10 +1,10 @@
 """The `paper` preset's multitask model (H = 100, λ = 0.5, VQ-VAE off) against the same model in plain PyTorch.
 
-Both have the same tokenizer, pairs, starting word frequencies, Adam and peak learning rate. The peer takes padded
+Both have the same tokenizer, pairs, starting word frequencies, Adam and peak learning rates. The peer takes padded
 batches of 64 and a full softmax, in bfloat16 where the CPU has it.
 
 For the time to a loss, the peer trains from scratch for 60 s. Subtone then trains from scratch until its cross entropy
-per token of the next sentence is as low on the same held-out pairs, checked every five steps. Scoring is not timed.
+per token of the next sentence is as low on the same held-out pairs, checked every two steps. Scoring is not timed.
 """
 
 import json
@@ -29,7 +29,7 @@ from subtone_learner.trainer import Trainer
 MULTITASK_ALONE = {"train.vq_weight": 0}
 PEER = "plain PyTorch"
 PEER_SECONDS = 60
-STEPS_BETWEEN_SCORES = 5
+STEPS_BETWEEN_SCORES = 2
 CPU = torch.device("cpu")
 
 

@@ -86,12 +86,13 @@ class RaggedLinear(nn.Linear):
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
-    """On a CPU torch's own draws a double for each value. Here one draw serves four."""
+    """On a CPU torch's own draws a double for each value. Here one draw serves eight, at a rate in 256ths."""
     if not (values.is_cpu and training and rate):
         return nn.functional.dropout(values, rate, training)
-    draws = torch.empty(round_up(values.numel(), 4) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-    kept = draws[: values.numel()].ge_(round((rate - 0.5) * 2**16)).view(values.shape)
-    return values * kept.to(values.dtype).div_(1 - rate)
+    draws = torch.empty(round_up(values.numel(), 8) // 8, dtype=torch.int64).random_(-(2**63), None).view(torch.uint8)
+    dropped = round(rate * 256)
+    kept = draws[: values.numel()].view(values.shape).to(values.dtype).ge_(dropped)
+    return values * kept.mul_(256 / (256 - dropped))
 
 
 class Dropout(nn.Dropout):

@@ -64,7 +64,7 @@ class Recurrence(torch.autograd.Function):
         with in_float32(inputs.device):
             # Only the new gate keeps its two biases apart, since the reset gate multiplies one of them.
             both_biases, new_bias = state_bias[:, None].split([2 * size, size], 2)
-            gates = (inputs @ input_weight.mT).add_(input_bias[:, None] + functional.pad(both_biases, (0, size)))
+            gates = torch.baddbmm(input_bias[:, None] + functional.pad(both_biases, (0, size)), inputs, input_weight.mT)
             history = inputs.new_zeros(count, num_sentences + inputs.shape[1], size)
             history[:, :num_sentences] = initial
             states, transposed = history[:, num_sentences:], state_weight.mT.contiguous()
