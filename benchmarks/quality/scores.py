@@ -16,6 +16,7 @@ from subtone_workers.evaluate.tables import load_tasks
 from subtone_workers.stream.lexicon.config import LexiconConfig
 from subtone_workers.stream.lexicon.hints import grade
 from subtone_workers.stream.lexicon.loading import load_lexicon
+from subtone_workers.stream.lexicon.matching import FoldedTexts
 
 TOPIC_ROWS = {"train": 5000, "test": 2000}
 APPENDED_WEIGHT = 0.4
@@ -58,7 +59,7 @@ def counts(texts: list[str]) -> Any:
 
 def counts_and_hints(texts: list[str]) -> Any:
     assert LEXICON.hints
-    return np.hstack([counts(texts), grade(LEXICON.hints, texts)[0]])
+    return np.hstack([counts(texts), grade(LEXICON.hints, FoldedTexts(texts))[0]])
 
 
 def score(encode: Encode, tables: list[Path]) -> Scores:

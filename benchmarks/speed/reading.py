@@ -3,6 +3,7 @@
 docs/performance.md has the method.
 """
 
+import gc
 import os
 import re
 import time
@@ -30,6 +31,7 @@ from subtone_cluster.run_folder import RunFolder
 from subtone_learner.sentences import MARKS
 from subtone_workers.stream.lexicon.hints import grade
 from subtone_workers.stream.lexicon.lexicon import Lexicon
+from subtone_workers.stream.lexicon.matching import FoldedTexts
 from subtone_workers.stream.packing import overlaps
 
 NUM_WORKER_PAIRS = 100_000
@@ -66,6 +68,7 @@ def measure(data: Path) -> Iterator[Row]:
             import ray.data  # Not before the session has confined Ray to this machine.
 
             ray.data.DataContext.get_current().enable_progress_bars = False
+            gc.freeze()  # A real worker's garbage collector has no torch or Ray Data to go through.
             rates = race(ours, peer, num_rounds=2, clock=lambda: time.process_time() + seconds_in_ray)
     yield Row("SRT files to labelled token ids", "cues/s a core", rates[0], "Ray Data", rates[1], target=2)
 
@@ -100,13 +103,13 @@ def _label(files: pyarrow.Table, tools: tuple[Path, int, float]) -> Iterator[pya
     lexicon, tokenizer = _load(*tools)
     for content in files["bytes"].to_pylist():
         texts = _sentences(content)
-        encodings, scores = tokenizer.encode_batch(texts, add_special_tokens=False), lexicon.score(texts)
+        encodings, folded = tokenizer.encode_batch(texts, add_special_tokens=False), FoldedTexts(texts)
         lengths = list(map(len, encodings))
         ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int32)
         spans = np.fromiter(chain.from_iterable(chain.from_iterable(each.offsets for each in encodings)), np.int64)
         starts = np.cumsum([0, *(len(each) + 1 for each in texts[:-1])]).repeat(lengths)
         spans, edges = spans.reshape(-1, 2) + starts[:, None], np.cumsum([0, *lengths])
-        grades, hint_spans = grade(lexicon.hints, texts)
+        scores, (grades, hint_spans) = lexicon.score(folded), grade(lexicon.hints, folded)
         mask = overlaps(spans, scores.spans) | overlaps(spans, hint_spans)
         yield pyarrow.table(
             {

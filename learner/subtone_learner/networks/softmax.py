@@ -57,8 +57,12 @@ class AdaptiveSoftmax(nn.Module):
         if not any(map(len, rows)):
             return losses
         rare = to_device(np.concatenate(rows), states.device)
-        parts = zip(self.clusters, states.index_select(0, rare).split(list(map(len, rows))), rows, self._edges)
-        within = [_losses(layer, part, ranks[each] - edge, 16) for layer, part, each, edge in parts if len(each)]
+        parts = states.index_select(0, rare).split(list(map(len, rows)))
+        within = [
+            _losses(layer, part, ranks[its_rows] - start, 16)
+            for layer, part, its_rows, start in zip(self.clusters, parts, rows, self._edges[:-1], strict=True)
+            if len(its_rows)
+        ]
         return losses.index_add(0, rare, torch.cat(within))
 
     def log_probabilities(self, states: Tensor) -> Tensor:

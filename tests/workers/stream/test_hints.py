@@ -7,13 +7,14 @@ from subtone_workers.stream.lexicon.config import LexiconConfig
 from subtone_workers.stream.lexicon.hints import grade, hint_names
 from subtone_workers.stream.lexicon.lexicon import Lexicon
 from subtone_workers.stream.lexicon.loading import load_lexicon
+from subtone_workers.stream.lexicon.matching import FoldedTexts
 
 DEFAULT = load_lexicon(LexiconConfig())
 
 
 def hints_of(text, lexicon=DEFAULT):
     """The sign of the valence, and the emotions."""
-    valence, *emotions = grade(lexicon.hints, [text])[0][0]
+    valence, *emotions = grade(lexicon.hints, FoldedTexts([text]))[0][0]
     return np.sign(valence), [name for name, has in zip(hint_names(lexicon)[1:], emotions, strict=True) if has]
 
 
@@ -46,8 +47,8 @@ def test_a_weak_word_is_a_hint_but_no_label():
 
 @given(st.lists(st.lists(st.sampled_from(["not", "don't", "happy", "sad", "so", ",", "İ", "fed", "up"])).map(" ".join)))
 def test_a_texts_hints_do_not_depend_on_the_texts_beside_it(texts):
-    together, _ = grade(DEFAULT.hints, texts)
-    assert together.tolist() == [grade(DEFAULT.hints, [text])[0][0].tolist() for text in texts]
+    together, _ = grade(DEFAULT.hints, FoldedTexts(texts))
+    assert together.tolist() == [grade(DEFAULT.hints, FoldedTexts([text]))[0][0].tolist() for text in texts]
     assert (abs(together) <= 1).all()
 
 

@@ -9,6 +9,7 @@ from subtone_workers.stream.cues import Sentence
 from subtone_workers.stream.lexicon.config import LexiconConfig
 from subtone_workers.stream.lexicon.hints import grade
 from subtone_workers.stream.lexicon.loading import load_lexicon
+from subtone_workers.stream.lexicon.matching import FoldedTexts
 from subtone_workers.stream.packing import Packer
 from subtone_workers.stream.passage import Passage
 
@@ -83,7 +84,7 @@ def test_targets_are_strengths_then_marks_then_hints(tokenizers):
     assert packed.labels.tolist() == [0, 1, -1]
     assert packed.targets[:, :2].tolist() == LEXICON.strengths(texts).tolist()
     assert packed.targets[:, 2:5].tolist() == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
-    assert packed.targets[:, 5:].tolist() == grade(LEXICON.hints, texts)[0].tolist()
+    assert packed.targets[:, 5:].tolist() == grade(LEXICON.hints, FoldedTexts(texts))[0].tolist()
     arrays = packed.tokens, packed.lexicon_mask, packed.lengths, packed.labels, packed.targets, packed.has_next
     assert [array.dtype for array in arrays] == ["int32", "bool", "int32", "int16", "float32", "bool"]
 

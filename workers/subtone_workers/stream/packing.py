@@ -11,6 +11,7 @@ from subtone_learner.sentences import MARKS, Sentences
 from subtone_workers.stream.cues import Sentence
 from subtone_workers.stream.lexicon.hints import grade
 from subtone_workers.stream.lexicon.lexicon import Lexicon
+from subtone_workers.stream.lexicon.matching import FoldedTexts
 from subtone_workers.stream.passage import Passage
 from subtone_workers.stream.tokenising import CachingTokenizer
 
@@ -33,13 +34,13 @@ class Packer:
         edges = np.cumsum([0, *map(len, runs)])
         has_next[edges[1:] - 1] = False
 
-        tokens = self._tokenizer.encode(texts)
-        scores = self._lexicon.score(texts)
+        tokens, folded = self._tokenizer.encode(texts), FoldedTexts(texts)
+        scores = self._lexicon.score(folded)
         spelled = [text.replace("…", "...") for text in texts]
         marks = np.array([bytearray([mark in text for text in spelled]) for mark in MARKS], np.float32).T
         is_lexicon_word, targets = overlaps(tokens.spans, scores.spans), [scores.strengths, marks]
         if self._lexicon.hints:
-            grades, spans = grade(self._lexicon.hints, texts)
+            grades, spans = grade(self._lexicon.hints, folded)
             is_lexicon_word |= overlaps(tokens.spans, spans)
             targets.append(grades)
 

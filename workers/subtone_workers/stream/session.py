@@ -69,9 +69,13 @@ class Session:
             if not self.pieces:
                 self.speaker = speaker
             for number, text in enumerate(texts, 1):
-                self.pieces += (text,)
-                if number < len(texts) or boundaries.is_finished(text):
+                if number == len(texts) and not boundaries.is_finished(text):
+                    self.pieces += (text,)
+                elif self.pieces or text[0] in ".…":
+                    self.pieces += (text,)
                     self._emit_joined(out)
+                else:
+                    self.emit(text, self.speaker, out)
         if said[-1] in ".,?!" or _PUNCTUATED.search(said):
             self.bareness = self.bareness - 3 if self.bareness > 3 else 0
         elif self.bareness < _MAX_BARENESS:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from subtone_workers.stream.lexicon.entries import NEGATIVE, POSITIVE, Entries
 from subtone_workers.stream.lexicon.lexicon import Lexicon
-from subtone_workers.stream.lexicon.matching import fold
+from subtone_workers.stream.lexicon.matching import FoldedTexts
 from subtone_workers.stream.lexicon.vader import read_whole_vader
 
 # A negation reaches over the next three words, unless punctuation or "but" ends it sooner.
@@ -41,15 +41,15 @@ def hint_names(lexicon: Lexicon) -> list[str]:
     return ["valence", *lexicon.hints.categories[2:]] if lexicon.hints else []
 
 
-def grade(hints: Lexicon, texts: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+def grade(hints: Lexicon, texts: FoldedTexts) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """A column for each of `hint_names`, valence from -1 to 1 and emotions 0 or 1, and the spans of the hint words."""
     found = hints.find(texts)
-    reaches = np.array([(-1, -1), *(match.span(1) for match in _NEGATED.finditer(fold("\n".join(texts))))])
+    reaches = np.array([(-1, -1), *(match.span(1) for match in _NEGATED.finditer(texts.text))])
     starts = found.spans[:, 0]
     negated = starts < reaches[np.searchsorted(reaches[:, 0], starts, side="right") - 1, 1]
     valences = (found.strengths[:, 0] - found.strengths[:, 1]) * np.where(negated, _NEGATED_VALENCE, 1)
-    grades = np.zeros((len(texts), len(hints.categories) - 1), np.float32)
-    grades[:, 0] = np.tanh(_VALENCE_GAIN * np.bincount(found.rows, valences, len(texts)))
+    grades = np.zeros((len(texts.lengths), len(hints.categories) - 1), np.float32)
+    grades[:, 0] = np.tanh(_VALENCE_GAIN * np.bincount(found.rows, valences, len(grades)))
     matches, emotions = np.nonzero(found.strengths[:, 2:] * ~negated[:, None])
     grades[found.rows[matches], 1 + emotions] = 1
     return grades, found.spans

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtone_learner.sentences import NEUTRAL
-from subtone_workers.stream.lexicon.matching import Matcher
+from subtone_workers.stream.lexicon.matching import FoldedTexts, Matcher
 
 NEUTRAL_NAME = "neutral"
 
@@ -67,7 +68,8 @@ class Lexicon:
         path.write_text(json.dumps(self._values() | ({"hints": self.hints._values()} if self.hints else {})), "utf-8")
 
     def matches(self, text: str) -> list[Match]:
-        found = (Match(start, end, *self._entries[index]) for start, end, index in self._matcher.find(text))
+        spans = self._matcher.find(FoldedTexts([text]))
+        found = (Match(start, end, *self._entries[index]) for start, end, index in spans)
         return [match for match in found if any(match.strengths)]
 
     def label(self, text: str) -> str:
@@ -83,15 +85,15 @@ class Lexicon:
     def strengths(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return np.concatenate([scores.strengths for scores in self._score_in_parts(texts)])
 
-    def find(self, texts: Sequence[str]) -> Found:
-        found = np.array(list(self._matcher.find("\n".join(texts))), np.int64).reshape(-1, 3)
+    def find(self, texts: FoldedTexts) -> Found:
+        found = np.fromiter(chain.from_iterable(self._matcher.find(texts)), np.int64).reshape(-1, 3)
         found = found[self._strengths[found[:, 2]].any(axis=1)]
-        rows = np.searchsorted(np.cumsum([len(text) + 1 for text in texts]), found[:, 0], side="right")
+        rows = np.searchsorted(np.cumsum(np.add(texts.lengths, 1)), found[:, 0], side="right")
         return Found(rows, found[:, :2], self._strengths[found[:, 2]])
 
-    def score(self, texts: Sequence[str]) -> Scores:
+    def score(self, texts: FoldedTexts) -> Scores:
         rows, spans, matched = self.find(texts)
-        strengths, counts = np.zeros((2, len(texts), len(self.categories)), np.float32)
+        strengths, counts = np.zeros((2, len(texts.lengths), len(self.categories)), np.float32)
         np.add.at(strengths, rows, matched)
         np.add.at(counts, rows, matched > 0)
         most = counts.max(axis=1, keepdims=True)
@@ -102,6 +104,5 @@ class Lexicon:
         return {"categories": self.categories, "entries": dict(self._entries)}
 
     def _score_in_parts(self, texts: Sequence[str]) -> list[Scores]:
-        return [
-            self.score(texts[start : start + _TEXTS_AT_ONCE]) for start in range(0, len(texts) or 1, _TEXTS_AT_ONCE)
-        ]
+        starts = range(0, len(texts) or 1, _TEXTS_AT_ONCE)
+        return [self.score(FoldedTexts(texts[start : start + _TEXTS_AT_ONCE])) for start in starts]

@@ -7,9 +7,10 @@ on its neighbours, and not part of the match: `(i|we) like`, `kind (of)`. The mo
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
-from itertools import compress
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, compress
+from typing import NamedTuple
 
 _TOKEN = re.compile(r"(\w+(?:'\w+)*(?:(?<=in)')?|[^\w\s])")
 _CONDITIONS = re.compile(r"(?:\((\w[^()]*)\) )?(.+?)(?: \((\w[^()]*)\))?", re.DOTALL)
@@ -37,6 +38,8 @@ class _Rule:
         if "(" in entry and (parts := _CONDITIONS.fullmatch(entry)):
             self._before, self._body, self._after = parts.groups()
         self.first = self._body if self._body.isalnum() else _TOKEN.findall(self._body)[0]
+        self.second = self._body.partition(" ")[2].partition(" ")[0].partition("*")[0]
+        """How a phrase's second word begins."""
         self.starts_with_stem = bool(_STEM.match(self._body, len(self.first)))
         self.is_one_word = entry == self.first + "*" * self.starts_with_stem and entry[0].isalnum()
         self.specificity = (entry.count(" "), not self.is_one_word, not self.starts_with_stem, len(entry))
@@ -80,55 +83,68 @@ class _RulesByWord(dict[str, tuple[_Rule, ...]]):
         return found
 
 
-_Candidates = tuple[tuple[int, int, tuple[_Rule, ...]], ...]
+class _Candidate(NamedTuple):
+    """A token at which a rule could match."""
+
+    start: int
+    end: int
+    rules: tuple[_Rule, ...]
+    next_openings: tuple[str, ...]
+    """No rule matches unless the next string begins with one of these. Phrases start with the commonest words."""
 
 
-class _CandidatesByString(dict[str, _Candidates]):
-    """For what stands between two spaces: the start, end and rules of each token at which a rule could match."""
+class _CandidatesByString(dict[str, tuple[_Candidate, ...]]):
+    """For what stands between two spaces."""
 
     def __init__(self, rules: Iterable[_Rule]) -> None:
         self._rules_at = _RulesByWord(rules).__getitem__
 
-    def __missing__(self, string: str) -> _Candidates:
-        found: _Candidates = ()
-        if any(map(self._rules_at, _TOKEN.findall(string))):
-            found = tuple(
-                (*each.span(), rules) for each in _TOKEN.finditer(string) if (rules := self._rules_at(each[0]))
-            )
+    def __missing__(self, string: str) -> tuple[_Candidate, ...]:
+        found, start = [], 0
+        for token in (string,) if string.isalnum() else _TOKEN.findall(string):
+            start = string.index(token, start)
+            if rules := self._rules_at(token):
+                found.append(_Candidate(start, start + len(token), rules, tuple({rule.second for rule in rules})))
+            start += len(token)
         if len(self) >= _MAX_CACHED_WORDS:
             self.clear()
         if len(string) <= _MAX_CACHED_LENGTH:
-            self[string] = found
-        return found
+            self[string] = tuple(found)
+        return tuple(found)
+
+
+class FoldedTexts:
+    """Texts joined by line breaks, folded, and split at spaces. Several matchers can then share that work."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.lengths = list(map(len, texts))
+        self.text = fold("\n".join(texts))
+        self.strings = self.text.replace("\n", " ").split(" ")
+        self.lengths_before = [0, *accumulate(map(len, self.strings))]
+        """Of the strings before each, without their spaces."""
 
 
 class Matcher:
     def __init__(self, entries: Iterable[str]) -> None:
         self._candidates = _CandidatesByString(_Rule(index, entry) for index, entry in enumerate(entries))
 
-    def find(self, text: str) -> Iterator[tuple[int, int, int]]:
+    def find(self, texts: FoldedTexts) -> Iterator[tuple[int, int, int]]:
         """Start, end and entry index of each match, from left to right, without overlaps. None spans a line break."""
-        text, strings = _folded_and_split(text)
-        candidates = list(map(self._candidates.__getitem__, strings))
-        free = offset = done = 0
-        for position in compress(range(len(strings)), candidates):
-            offset += len("".join(strings[done:position])) + position - done
-            done = position
-            for first, last, rules in candidates[position]:
+        candidates, following = list(map(self._candidates.__getitem__, texts.strings)), [*texts.strings[1:], ""]
+        free = 0
+        for position in compress(range(len(candidates)), candidates):
+            for first, last, rules, next_openings in candidates[position]:
+                if following[position] and not following[position].startswith(next_openings):
+                    continue
+                offset = texts.lengths_before[position] + position
                 if (start := offset + first) < free:
                     continue
                 for rule in rules:
-                    end = offset + last if rule.is_one_word else rule.end_of_match(text, start)
+                    end = offset + last if rule.is_one_word else rule.end_of_match(texts.text, start)
                     if end is not None:
                         yield start, end, rule.index
                         free = end
                         break
-
-
-@lru_cache(1)  # A lexicon and its hints read the same text in turn.
-def _folded_and_split(text: str) -> tuple[str, list[str]]:
-    text = fold(text)
-    return text, text.replace("\n", " ").split(" ")
 
 
 def _expression(words: str) -> str:
