@@ -1,12 +1,14 @@
 """A snapshot is a model: a folder of weights, tokenizer and manifest that loads with no Ray and no network."""
 
+import errno
 import hashlib
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from subtone_learner.blueprint import TOKENIZER_FILE
@@ -20,12 +22,17 @@ from subtone_learner.tokenising import TextCodec
 
 def write_snapshot(folder: Path, *, manifest: Manifest, tokenizer: str, weights: dict[str, Tensor]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    data = save(weights)
-    (folder / WEIGHTS_FILE).write_bytes(data)
     (folder / TOKENIZER_FILE).write_text(tokenizer, encoding="utf-8")
+    try:
+        save_file(weights, folder / WEIGHTS_FILE)
+    except SafetensorError as error:
+        raise OSError(errno.EIO, str(error)) from error
+    shutil.copymode(folder / TOKENIZER_FILE, folder / WEIGHTS_FILE)  # safetensors ignores the umask.
+    with (folder / WEIGHTS_FILE).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
     # Settings that hold paths of this machine stay behind.
     model = replace(manifest.model, start_from=None, encoder=Path(manifest.model.encoder).name or "pretrained")
-    replace(manifest, model=model, id=hashlib.sha256(data).hexdigest()[:16]).write(folder)
+    replace(manifest, model=model, id=digest[:16]).write(folder)
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from subtone_learner.errors import InputError, RunError
+from subtone_learner.spinning import spin_briefly
 
 COMMANDS = {
     "Train": {"demo": "demo", "run": "run", "submit": "submit", "inspect": "inspect", "feed": "feed"},
@@ -76,6 +77,7 @@ def _complain(message: str, status: int) -> int:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    spin_briefly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, in a locale that lacks its letters
     sys.exit(run(sys.argv[1:]))

@@ -19,6 +19,7 @@ from subtone_cluster.roles.evaluator import Job, JobRunner
 from subtone_cluster.roles.orders import Generation, Orders
 from subtone_cluster.roles.stream import ChunkStream
 from subtone_cluster.run_folder import RunFolder
+from subtone_learner.spinning import spin_briefly
 
 _WORKER_CALL_SECONDS = 1.0
 
@@ -26,6 +27,7 @@ _WORKER_CALL_SECONDS = 1.0
 class Actor:
     def __init__(self, config: RunConfig, folder: RunFolder, environment: dict[str, str]) -> None:
         os.environ.update(environment)
+        spin_briefly()
         self._config, self._folder = config, folder
 
     def _whereabouts(self) -> dict[str, Any]:
