@@ -1,40 +1,38 @@
 """What the affect task adds: λ = 1 against λ = 0.5, in serial runs of a fixed number of steps.
 
-    python benchmarks/ablation.py DATA SCORER OUT [--presets paper adapt] [--seeds 1 2 3]
+    python -m benchmarks.ablation DATA OUT [--presets paper adapt] [--seeds 1 2 3]
 
-DATA is the folder of public data sets. SCORER is a script that takes MODEL TABLE... and prints a line
-`NAME full X few Y` for each table and for `mean`. Runs and scores stay in OUT, and finished ones are not repeated.
+DATA is the folder of public data sets. Runs and scores stay in OUT, and finished ones are not repeated.
 """
 
 import argparse
+import json
 import statistics
-import subprocess
-import sys
 from pathlib import Path
+
+from benchmarks.quality import scores
+from benchmarks.shell import command
 
 STEPS = {"paper": 500, "adapt": 200}
 
-Scores = dict[str, tuple[float, float]]
-
-
-def python(*arguments: object) -> str:
-    return subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout
+Scores = dict[str, tuple[float, ...]]
 
 
 def scores_of(preset: str, lambda_: str, seed: int, options: argparse.Namespace) -> Scores:
     steps = options.steps or STEPS[preset]
     run = options.out / f"{preset}-{steps}-lambda{lambda_}-seed{seed}"
-    saved = Path(f"{run}.txt")
+    saved = Path(f"{run}.json")
     if not saved.exists():
         # The VQ-VAE sends no gradient to the embedding, so it is left out to save time.
         settings = [f"seed={seed}", "train.vq_weight=0", f"run.snapshot_steps={steps}", "monitor.dashboard=false"]
-        python(
-            *("-m", "subtone", "run", options.data / "corpus", "--out", run, "--serial", "--preset", preset),
+        command(
+            *("run", options.data / "corpus", "--out", run, "--serial", "--preset", preset),
             *("--lambda", lambda_, "--steps", steps, *(f"--set={setting}" for setting in settings)),
         )
-        saved.write_text(python(options.scorer, f"{run}@latest", *sorted((options.data / "affect").glob("*.csv"))))
-    lines = map(str.split, saved.read_text().splitlines())
-    return {name: (float(full), float(few)) for name, _, full, _, few in lines}
+        tables = sorted((options.data / "affect").glob("*.csv"))
+        saved.write_text(json.dumps(scores.score(scores.of_snapshot(f"{run}@latest"), tables)))
+    by_table: Scores = {name: (each["all"], each["few"]) for name, each in json.loads(saved.read_text()).items()}
+    return by_table | {"mean": tuple(map(statistics.mean, zip(*by_table.values(), strict=True)))}
 
 
 def summarise(runs: list[Scores], table: str) -> str:
@@ -48,7 +46,7 @@ def summarise(runs: list[Scores], table: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name in ("data", "scorer", "out"):
+    for name in ("data", "out"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--presets", nargs="+", choices=list(STEPS), default=list(STEPS))
     parser.add_argument("--lambdas", nargs="+", default=["1", "0.5"])

@@ -9,8 +9,6 @@ this takes about three hours on two cores. Leave the machine alone for the first
 import argparse
 import json
 import shutil
-import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,15 +19,12 @@ import numpy as np
 
 import subtone
 from benchmarks.quality import codes, scores
+from benchmarks.shell import command, python
 from subtone_learner.config import ModelConfig
 from subtone_workers.evaluate.features import Encode
 
 MINUTES, CODE_STEPS = 15, 700
 LARGER = "sentence-transformers/all-mpnet-base-v2"
-
-
-def python(*arguments: object, **options: Any) -> None:
-    subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, **{"stdout": sys.stderr} | options)
 
 
 class Study:
@@ -50,7 +45,7 @@ class Study:
     def default(self) -> Encode:
         run = self._out / "default"
         if not run.exists():
-            python("subtone", "run", self._data / "corpus", "--out", run, "--minutes", MINUTES)
+            command("run", self._data / "corpus", "--out", run, "--minutes", MINUTES)
         return scores.of_snapshot(f"{run}@latest")
 
     def longer(self) -> Encode:
@@ -61,15 +56,15 @@ class Study:
         if subtone.load(f"{run}@latest").step < steps:
             # The VQ-VAE sends no gradient to the embedding, so it rests to save time.
             options = ["--steps", steps, "--serial", "--set", "train.vq_weight=0"]
-            python("subtone", "run", self._data / "corpus", "--out", run, *options)
+            command("run", self._data / "corpus", "--out", run, *options)
         return scores.of_snapshot(f"{run}@latest")
 
     def peer(self, method: str) -> Encode:
         sentences, folder = self._out / "sentences.jsonl", self._out / method
         if not (folder / "modules.json").exists():
             with sentences.open("wb") as file:
-                python("subtone", "inspect", self._data / "corpus", "--sentences", "--json", stdout=file)
-            python("benchmarks.quality.peers", method, sentences, folder)
+                command("inspect", self._data / "corpus", "--sentences", "--json", output=file)
+            python("-m", "benchmarks.quality.peers", method, sentences, folder)
         return scores.of_pretrained(folder)
 
     def encoder_scores(self, name: str, group: str) -> scores.Scores:
@@ -83,7 +78,7 @@ class Study:
         if not run.exists():
             lines = (json.dumps({"session": row, "text": texts[row]}) for row in np.flatnonzero(is_train).tolist())
             source.write_text("\n".join(lines))
-            python("subtone", "run", source, "--out", run, "--steps", CODE_STEPS, "--serial")
+            command("run", source, "--out", run, "--steps", CODE_STEPS, "--serial")
         frozen = scores.of_pretrained(ModelConfig.encoder)(texts)
         methods = {
             "all-MiniLM-L6-v2, 1,536 bytes": frozen,

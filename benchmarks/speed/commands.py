@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 from timeit import timeit
 
 import subtone
+from benchmarks.shell import command, train_briefly
 from benchmarks.speed.rows import Row
-from benchmarks.speed.shell import command, train_briefly
 from subtone_learner.model import Model
 
 SCALES = (1, 10)

@@ -15,9 +15,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 import subtone
+from benchmarks.shell import command, python, train_briefly
 from benchmarks.speed import text
 from benchmarks.speed.rows import Row, race
-from benchmarks.speed.shell import command, python, train_briefly
 from subtone_learner.devices import has_bfloat16
 
 NUM_IN_BULK = 1000

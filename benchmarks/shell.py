@@ -1,22 +1,25 @@
-"""Programs timed as a user waits for them: from the start of a new process to its end."""
+"""Programs run as a user runs them, and timed from the start of a new process to its end."""
 
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 
-def python(*arguments: object) -> float:
+def python(*arguments: object, output: IO[bytes] | int = subprocess.DEVNULL) -> float:
     """Runs it, and returns the seconds that it took."""
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], stdout=output, stderr=subprocess.PIPE, text=True, check=False
+    )
     if done.returncode:
         raise RuntimeError(f"{arguments} failed: {done.stderr}")
     return time.perf_counter() - began
 
 
-def command(*arguments: object) -> float:
-    return python("-m", "subtone", *arguments)
+command = partial(python, "-m", "subtone")
 
 
 def train_briefly(data: Path, out: Path, *options: object) -> Path:
