@@ -181,14 +181,14 @@ def _ranked(
     name = metric or (headline_metric(HELD_OUT) if task == HELD_OUT else "validation")
     tasks = [task] if task else _shared_tasks(records, name)
     scored = [each for each in found if tasks and all(name in each.scores.get(own, {}) for own in tasks)]
-    if not scored and metric is None:
-        if task is None and len(records) == 1:
-            return found[::-1]  # as for RUN@best: with no score to go by, the latest
-        if found:
-            raise InputError(
-                "these snapshots share no validation score to rank them by: name a --task and a --metric, "
-                "such as mean_recall"
-            )
+    if not scored and metric is None and task is None and len(records) == 1:
+        return found[::-1]  # as for RUN@best: with no score to go by, the latest
+    if found and not scored and (metric is None or not tasks):
+        lacking = [record.name for record in records if name not in metric_names(record.snapshots, task)]
+        if 0 < len(lacking) < len(records):
+            raise InputError(f"there is no {name} score in {', '.join(lacking)}: leave that out, or name a --task")
+        fix = "name a --task" if metric else "name a --task and a --metric, such as mean_recall"
+        raise InputError(f"these snapshots share no {name} score to rank them by: {fix}")
     for own in tasks:
         _require_same_table(records, own)
     return sorted(scored, key=lambda each: (-_sign(name) * fmean(each.scores[t][name] for t in tasks), -each.step))

@@ -160,9 +160,11 @@ class Model:
             array = np.asarray(codes)
         except ValueError:
             raise InputError(f"the sets of codes differ in length: give {config.num_codebooks} codes each") from None
-        if array.dtype.kind not in "iu" or array.ndim != 2 + self._is_local or array.shape[-1] != config.num_codebooks:
+        if array.dtype.kind not in "iu" or array.ndim != 2 + self._is_local:
             shape = f"(n, {'tokens, ' * self._is_local}{config.num_codebooks})"
             raise InputError(f"codes are {array.dtype} of shape {array.shape}: give whole numbers of shape {shape}")
+        if array.shape[-1] != config.num_codebooks:
+            raise InputError(f"a set has {array.shape[-1]} codes: give {config.num_codebooks}, one for each codebook")
         sets = array.astype(np.int64) if self._is_local else array.astype(np.int64)[:, None]
         given = (sets != NO_CODE).any(2) | (np.arange(sets.shape[1]) == 0)
         if wrong := [code for code in np.unique(sets[given]) if not 0 <= code < config.codebook_size]:

@@ -60,7 +60,7 @@ def test_codes_of_a_file_are_the_models(output, snapshot, tmp_path):
         ("generate", "give one of"),
         ("generate hi --sample 2", "give one of"),
         ("generate --codes 1,x", "whole numbers"),
-        ("generate --codes 1,2,3", "shape"),
+        ("generate --codes 1,2,3", "a set has 3 codes: give 2"),
         ("generate --codes 1,99", "no code 99"),
         ("generate --label joy", "neutral, positive, negative"),
         ("generate hi --temperature -1", "temperature"),

@@ -66,6 +66,19 @@ def test_snapshots_are_ranked_across_runs(run, tmp_path):
     assert [(each.run[-1], each.step) for each in found] == [("a", 10), ("b", 5), ("a", 30)]
 
 
+@pytest.mark.parametrize("options", [["--best"], ["--metric", "mean_recall"]])
+def test_a_run_that_keeps_the_others_from_being_ranked_is_named(run, tmp_path, subtone_says, options):
+    scored_run(tmp_path / "unscored", {})
+    assert f"score in {tmp_path / 'unscored'}:" in subtone_says(
+        "snapshots", run, tmp_path / "unscored", *options, status=2
+    )
+
+
+def test_runs_with_no_table_in_common_are_not_ranked_by_a_metric(run, tmp_path, subtone_says):
+    scored_run(tmp_path / "b", CURVE, task="x")
+    assert "name a --task" in subtone_says("snapshots", run, tmp_path / "b", "--metric", "mean_recall", status=2)
+
+
 @pytest.mark.parametrize(("other", "cause"), [({"digest": "b"}, "different tables"), ({"task": "x"}, "share no")])
 def test_runs_scored_on_different_tables_are_not_ranked_together(run, tmp_path, subtone_says, other, cause):
     scored_run(tmp_path / "b", CURVE, **other)
