@@ -4,7 +4,7 @@ import difflib
 import json
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -13,7 +13,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from subtone_cluster.atomic import write_atomically
 from subtone_cluster.config import RunConfig
 from subtone_cluster.run_folder import RunFolder
-from subtone_learner.config import PRESETS
+from subtone_learner.config import GRU, GRU_RATE_TIMES_SIZE, PRESETS
 from subtone_learner.errors import InputError
 from subtone_workers.decoding import decode
 from subtone_workers.stream.urls import is_url
@@ -69,6 +69,9 @@ def build_config(asked: Settings, stored: Settings | None = None) -> RunConfig:
     # A run that began before a setting existed takes the preset's value.
     inherited = flatten(PRESETS[preset]) | (stored or {})
     config = _validate(inherited | asked)
+    if config.model.encoder == GRU and "train.learning_rate" not in asked | (stored or {}):
+        rate = min(config.train.learning_rate, GRU_RATE_TIMES_SIZE / config.model.hidden_size)
+        config = replace(config, train=replace(config.train, learning_rate=rate))
     if stored is not None:
         before, now = flatten(asdict(_validate(inherited))), flatten(asdict(config))
         for key in now:

@@ -12,6 +12,9 @@ from subtone_learner.schedules import parse_schedule
 GRU = "gru"
 """The value of `model.encoder` that selects the paper's encoder, trained from scratch."""
 
+GRU_RATE_TIMES_SIZE = 0.5
+"""A GRU learns far worse above this rate × H, since Adam moves a layer's output in proportion to its width."""
+
 HEAD_WIDTH = 16
 """The width of one attention head in the small transformers."""
 
@@ -117,7 +120,7 @@ class TrainConfig:
     lambda_schedule: str = "0.5"
     """λ in J = λ·L1 + (1−λ)·L2: a number or a schedule (steerable)."""
     learning_rate: float = 2e-3
-    """Adam's peak rate for weights that start from scratch (steerable)."""
+    """Adam's peak rate for weights that start from scratch; for a GRU, at most 0.5 / H unless it is set (steerable)."""
     pretrained_rate_share: float = 0.05
     """A pretrained encoder's learning rate, as a share of `learning_rate`."""
     word_rate_factor: float = 1.0

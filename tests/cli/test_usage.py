@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -45,6 +46,15 @@ def test_a_folder_of_other_files_is_not_taken_for_a_run(tmp_path, capsys):
     assert run(["run", str(SAMPLE), "--out", str(tmp_path)]) == 2
     assert "is not a run" in capsys.readouterr().err
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("journal.jsonl", "my diary")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU OpenMP on Linux only")
+@pytest.mark.parametrize(("given", "count"), [({}, 5000), ({"OMP_WAIT_POLICY": "passive"}, 0)])
+def test_torchs_threads_spin_briefly_unless_the_user_has_chosen(given, count):
+    program = "import atexit; atexit.register(__import__, 'torch._C'); import subtone.__main__"
+    environment = {"PATH": os.environ["PATH"], "OMP_DISPLAY_ENV": "verbose", **given}
+    shown = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True).stderr
+    assert f"GOMP_SPINCOUNT = '{count}'" in shown
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["status", "."], ["snapshots", "."]], ids=" ".join)

@@ -45,3 +45,16 @@ def test_what_shapes_the_model_cannot_change_on_resume(tmp_path, key, value):
     store_settings(folder, build_config({"preset": "paper"}))
     with pytest.raises(InputError, match=f"{key} is .* in this run and cannot become"):
         build_config({key: value}, stored_settings(folder))
+
+
+@pytest.mark.parametrize(
+    ("asked", "stored", "rate"),
+    [
+        ({"model.hidden_size": 32}, None, 0.005),
+        ({"model.hidden_size": 250}, None, 0.002),
+        ({"model.hidden_size": 250, "train.learning_rate": 0.01}, None, 0.01),
+        ({}, {"preset": "paper", "model.hidden_size": 250, "train.learning_rate": 0.01}, 0.01),
+    ],
+)
+def test_a_wide_gru_gets_a_lower_rate_unless_one_is_given(asked, stored, rate):
+    assert build_config({"preset": "paper"} | asked, stored).train.learning_rate == rate

@@ -117,6 +117,17 @@ def test_a_snapshot_has_the_weights_of_the_moment_it_was_taken(tmp_path):
     assert load_snapshot(tmp_path / "later").id == expected.id != model_of(trainer, tmp_path / "next").id
 
 
+def test_whoever_may_read_a_snapshots_manifest_may_read_its_weights(tmp_path):
+    model_of(tiny_trainer(tmp_path, tiny_config()), tmp_path / "snapshot")
+    assert len({file.stat().st_mode for file in (tmp_path / "snapshot").iterdir()}) == 1
+
+
+def test_weights_that_cannot_be_written_are_an_os_error(tmp_path):
+    (tmp_path / "snapshot" / "model.safetensors").mkdir(parents=True)
+    with pytest.raises(OSError, match="directory"):
+        tiny_trainer(tmp_path, tiny_config()).snapshot()(tmp_path / "snapshot")
+
+
 def test_a_snapshot_names_no_local_path(tmp_path, tiny_encoder):
     model_of(tiny_trainer(tmp_path, tiny_config(tiny_encoder)), tmp_path / "snapshot")
     assert str(tiny_encoder.parent) not in (tmp_path / "snapshot" / "model.json").read_text()

@@ -171,6 +171,16 @@ def test_a_non_finite_update_is_never_applied_and_in_the_end_is_reported(tmp_pat
     assert train(trainer, PATIENCE).take_metrics()["loss"] > 0
 
 
+def test_word_vectors_learn_faster_by_their_factor(tmp_path):
+    trainer = tiny_trainer(tmp_path, tiny_config(train={"word_rate_factor": 7.0, "warmup_steps": 0}))
+    before = weights_of(trainer.networks)
+    # Adam's first update is as large as the rate.
+    moved = {name: (each - before[name]).abs().max() for name, each in weights_of(train(trainer, 1).networks).items()}
+    assert moved["encoder.words.weight"] == pytest.approx(0.07, rel=0.01)
+    assert moved["context.attention.decoder.words.weight"] == pytest.approx(0.07, rel=0.01)
+    assert moved["encoder.gru.gru.weight_ih_l0"] == pytest.approx(0.01, rel=0.01)
+
+
 def test_gradients_are_clipped(tmp_path):
     trainer = tiny_trainer(tmp_path, tiny_config(train={"max_gradient_norm": 0.01}), steps=1)
     moments = [each["exp_avg"] for name, each in trainer.state()["optimiser"].items() if name.startswith("vqvae")]

@@ -79,6 +79,15 @@ def test_labelling_many_texts_agrees_with_labelling_each(texts):
     np.testing.assert_allclose(DEFAULT.strengths(texts), np.reshape(sums, (-1, 2)), rtol=1e-5)
 
 
+@given(st.sampled_from(["", "so ", '"', "-"]), st.sampled_from([" ", "   "]), st.sampled_from(["", "!", ", yes"]))
+def test_a_phrase_is_found_whatever_stands_around_it(before, space, after):
+    phrases = {"fed up": "fed up", "fed* to* death": "feds toward death", "so-so day": "so-so day"}
+    lexicon = Lexicon(["dull"], dict.fromkeys(phrases, (1.0,)))
+    for said in (phrase.replace(" ", space) for phrase in phrases.values()):
+        assert found(lexicon, before + said + after) == [said]
+    assert found(lexicon, f"{before}fed{space}you up{after}") == []
+
+
 def test_a_saved_lexicon_is_the_same_lexicon(load, tmp_path):
     lexicon = load({"a.dic": LIWC_2007})
     lexicon.save(tmp_path / "lexicon.json")
