@@ -132,12 +132,8 @@ class Trainer:
         return self._steering.settings()
 
     def snapshot(self) -> Callable[[Path], None]:
-        """Copies the weights that can change. The result writes the model to a folder, from any thread."""
-        changing = copy_to_host(self._changing_weights() | self._averages.values)
-        frozen = {
-            name: each.cpu().contiguous() for name, each in self.networks.state_dict().items() if name not in changing
-        }
-        weights = frozen | changing
+        """Copies the weights now. The result writes them to a folder, from any thread."""
+        weights = copy_to_host(self.networks.state_dict() | self._averages.values)
         manifest = replace(self._manifest, step=self.step)
         return partial(write_snapshot, manifest=manifest, tokenizer=self._codec.json, weights=weights)
 
