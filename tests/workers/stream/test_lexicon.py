@@ -213,6 +213,12 @@ def test_the_default_list_can_be_merged_with_ones_own(load):
         ({"a.dic": "%\n1 posemo\nhug 1\n"}, {}, "a.dic: the categories do not end"),
         ({"a.dic": "%\n1 posemo\n%\nhug 7\n"}, {}, "line 4 names category 7"),
         ({"a.dic": "%\n1 posemo\n%\nhug\n"}, {}, "line 4 is 'hug'"),
+        (
+            {"a.csv": "word,score\ngood,2\nbad,(2.5)\nsad,1-\n"},
+            {},
+            "line 3 is 'bad .2.5.': expected an entry and its score",
+        ),
+        ({"a.csv": "bad,(2.5)\nsad,(1)\n"}, {}, "line 1 .*: expected an entry and its score"),
         ({"a.txt": "good\t2\nbad\tlots\nsad\t-1\n"}, {}, "line 2 is 'bad lots': expected an entry and its score"),
         ({"a.txt": "".join(f"w{n}\t{1 + n % 9}\n" for n in range(200))}, {}, "from 1 to 9.*word,valence"),
         ({"a.txt": "good\tn/a\nbad\t-2\nsad\t-1\n"}, {}, "line 1 is 'good n/a'"),

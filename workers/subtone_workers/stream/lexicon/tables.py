@@ -16,6 +16,8 @@ from subtone_learner.errors import InputError
 from subtone_workers.stream.lexicon.entries import NEGATIVE, POSITIVE, Entries, from_scores
 
 _COMMENT = re.compile(r";|#(?!\w)|//|sep=.$")
+_NUMERAL = re.compile(r"\W*\d[\W\d]*")
+"""Also a number that cannot be read, such as an accountant's `(2.5)`. It is no category."""
 _SPACED_SCORE = re.compile(r" +(?=[-+−]?[\d.]+$)")
 _ENTRY_HEADER = re.compile(r"(?:english |dic)?(?:word|term|token|entry|phrase|lemma)s?(?: \(\w+\))?", re.IGNORECASE)
 _SCORE_HEADER = re.compile(r"score|^(?:value|weight|polarity|sentiment|rating|mean|afinn)$", re.IGNORECASE)
@@ -48,9 +50,9 @@ def read_table(lines: list[str], file_stem: str) -> Entries:
     score = _column(names, _SCORE_HEADER)
     if any((_number(row.cell(score or 1)) or 0) < 0 for row in rows) and (score or len(names) < 2):
         return _read_scores(rows, score or 1, is_scale=False)
-    if shape == "category":
+    if shape == "category" and not all(_NUMERAL.fullmatch(row.cell(1)) for row in rows):
         return _read_categories(rows)
-    if shape == "score" and (score or not names):
+    if shape == "category" or (shape == "score" and (score or not names)):
         return _read_scores(rows, score or 1, is_scale=False)
     return _read_columns(rows, names) if names else _read_list(rows, file_stem)
 
