@@ -87,7 +87,8 @@ class _TakeDistinct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradients: Tensor) -> tuple[Tensor, None]:
-        return gradients.new_zeros(ctx.shape).index_copy_(0, *ctx.saved_tensors, gradients), None
+        (indices,) = ctx.saved_tensors
+        return gradients.new_zeros(ctx.shape).index_copy_(0, indices, gradients), None
 
 
 @dataclass(frozen=True)
