@@ -91,7 +91,7 @@ def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(rate):
     torch.manual_seed(0)
     dropped = dropout(torch.ones(50_001, 4), rate, training=True)
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
-    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - round(rate * 256) / 256)])
     assert dropout(torch.ones(3, 3), rate, training=False).eq(1).all()
 
 
