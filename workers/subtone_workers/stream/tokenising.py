@@ -1,6 +1,6 @@
 """Token ids for many sentences at once. Dialogue repeats its words, so each distinct word is tokenised only once."""
 
-from array import array
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 _MAX_CACHED_CHARACTERS = 2_000_000
 _PROBE = 'Well, I don\'t know of the 3.5 "cafés" in New York... do you?'
-_TOKEN_BYTES = 3 * 4
+_TOKEN = struct.Struct("3i")
 
 
 class Tokens(NamedTuple):
@@ -32,11 +32,11 @@ class _TokensByWord(dict[str, bytes]):
         if self._num_characters > _MAX_CACHED_CHARACTERS:
             self.clear()
             self._num_characters = 0
-        encoding, values = self._tokenizer.encode(word, add_special_tokens=False), array("i")
+        encoding, packed = self._tokenizer.encode(word, add_special_tokens=False), b""
         for id_, (start, end) in zip(encoding.ids[: self._max_tokens], encoding.offsets, strict=False):
-            values.extend((id_, start, end))
+            packed += _TOKEN.pack(id_, start, end)
         self._num_characters += len(word)
-        packed = self[word] = values.tobytes()
+        self[word] = packed
         return packed
 
 
@@ -58,7 +58,7 @@ class CachingTokenizer:
         words = (joined.replace(" ", "\n ") if self._by_word else joined).split("\n") if texts else []
         packed = list(map(self._cache.__getitem__, words))
         tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 3)
-        word_of_token = np.repeat(np.arange(len(words)), np.fromiter(map(len, packed), np.int64) // _TOKEN_BYTES)
+        word_of_token = np.repeat(np.arange(len(words)), np.fromiter(map(len, packed), np.int64) // _TOKEN.size)
 
         words_a_text = [text.count(" ") + 1 for text in texts] if self._by_word else 1
         row_of_word = np.repeat(np.arange(len(texts)), words_a_text)
