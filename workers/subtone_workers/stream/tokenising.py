@@ -1,6 +1,6 @@
 """Token ids for many sentences at once. Dialogue repeats its words, so each distinct word is tokenised only once."""
 
-import struct
+from array import array
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 _MAX_CACHED_CHARACTERS = 2_000_000
 _PROBE = 'Well, I don\'t know of the 3.5 "cafés" in New York... do you?'
-_TOKEN = struct.Struct("3i")
+_TOKEN_BYTES = 3 * 4
 
 
 class Tokens(NamedTuple):
@@ -32,11 +32,11 @@ class _TokensByWord(dict[str, bytes]):
         if self._num_characters > _MAX_CACHED_CHARACTERS:
             self.clear()
             self._num_characters = 0
-        encoding, packed = self._tokenizer.encode(word, add_special_tokens=False), b""
+        encoding, values = self._tokenizer.encode(word, add_special_tokens=False), array("i")
         for id_, (start, end) in zip(encoding.ids[: self._max_tokens], encoding.offsets, strict=False):
-            packed += _TOKEN.pack(id_, start, end)
+            values.extend((id_, start, end))
         self._num_characters += len(word)
-        self[word] = packed
+        packed = self[word] = values.tobytes()
         return packed
 
 
@@ -58,7 +58,7 @@ class CachingTokenizer:
         words = (joined.replace(" ", "\n ") if self._by_word else joined).split("\n") if texts else []
         packed = list(map(self._cache.__getitem__, words))
         tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 3)
-        word_of_token = np.repeat(np.arange(len(words)), np.fromiter(map(len, packed), np.int64) // _TOKEN.size)
+        word_of_token = np.repeat(np.arange(len(words)), np.fromiter(map(len, packed), np.int64) // _TOKEN_BYTES)
 
         words_a_text = [text.count(" ") + 1 for text in texts] if self._by_word else 1
         row_of_word = np.repeat(np.arange(len(texts)), words_a_text)

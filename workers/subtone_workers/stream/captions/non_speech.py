@@ -38,16 +38,12 @@ _ADVERT = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _ADDRESS = re.compile(r"(?:https?://|www\.)\S+", re.IGNORECASE)
-_ADVERT_HINTS = "sub|sync|caption|by|www|http|download|addic7|podnap|yts.|amara|osdb|advert|vip m|©".split("|")  # noqa: SIM905
+_ADVERT_HINT = re.compile(r"sub|sync|caption|by\b|www|http|download|addic7|podnap|yts\.|amara|osdb|advert|vip m|©")
 
 
 def is_advert(text: str, is_caption: bool) -> bool:
     """Whether a cue is a subtitler's credit or a subtitle site's advert."""
-    lowered = text.lower()
-    for hint in _ADVERT_HINTS:  # Nearly every cue stops here, and this loop is quicker than an expression.
-        if hint in lowered:
-            break
-    else:
+    if not _ADVERT_HINT.search(text.lower()):
         return False
     if _ADVERT.search(text):
         return True
