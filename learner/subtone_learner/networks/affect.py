@@ -43,17 +43,17 @@ class AffectHead(nn.Module):
         for weight in (*self.to_grades.parameters(), *self.to_meaning.parameters()):
             nn.init.zeros_(weight)
 
-    def forward(self, encoded: Encoded) -> Tensor:
-        hidden: Tensor = self.hidden(encoded.top * self._input_scale)
+    def forward(self, top: Tensor) -> Tensor:
+        hidden: Tensor = self.hidden(top * self._input_scale)
         return hidden
 
     def probabilities(self, encoded: Encoded) -> Tensor:
         """(n, num_categories). What a row lacks of 1 is the chance of `neutral`."""
-        logits: Tensor = self.to_classes(self(encoded))
+        logits: Tensor = self.to_classes(self(encoded.top))
         return logits.softmax(1)[:, : self._num_categories]
 
     def embed(self, encoded: Encoded) -> Tensor:
-        hidden = self(encoded)
+        hidden = self(encoded.top)
         return functional.normalize(encoded.pooled + self._joined(self.to_meaning(hidden), self.to_grades(hidden)))
 
     def loss(self, encoded: Encoded, examples: Examples, encoder: Encoder, config: TrainConfig) -> Tensor:
@@ -66,7 +66,7 @@ class AffectHead(nn.Module):
         weights = (weights / max(weights.sum(), 1e-9)).astype(np.float32)
         rows = np.flatnonzero(weights)  # Where `neutral` is no class, most sentences count for nothing.
         with in_float32(encoded.finals.device):
-            hidden = self.hidden(examples.tokens.layout.take(encoded.top, rows) * self._input_scale)
+            hidden = self(examples.tokens.layout.take(encoded.top, rows))
             losses = functional.cross_entropy(self.to_classes(hidden), put(classes[rows]), reduction="none")
             if config.feature_weight:
                 grade_errors = self.to_grades(hidden) - put(examples.targets[rows].clip(max=1) * self._grade_scales)

@@ -43,8 +43,7 @@ class SubRip(LineFormat):
                     self.after_blank = True
             elif ":" in text and (times := _USUAL_TIMES.match(text) or TIMES.match(text)):
                 self._take_identifier(paragraph)
-                if paragraph:
-                    self._close(paragraph, cues)
+                self._close(paragraph, cues)
                 self._open(times[1], times[2])
             elif len(paragraph) < MAX_CUE_LINES:
                 paragraph.append(text)
